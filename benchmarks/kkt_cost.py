@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.datasets import make_classification
 
 import pinsvm_cvx as ps
-from pinsvm_cvx.text import table
+from pinsvm_cvx.reporting.text import table
 
 PROBLEMS = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "cvxpy_problems.py"))["PROBLEMS"]
 SEMIDEFINITE = ("semidefinite", "psd_variable", "log_det", "largest_eigenvalue", "sparse_psd")

@@ -1,6 +1,6 @@
 """Margin classifiers for research: any convex loss, its dual derived, every fit certified."""
 
-from pinsvm_cvx.lazy import exports
+from pinsvm_cvx.runtime.lazy import exports
 
 __version__ = "0.1.0"
 
@@ -13,16 +13,16 @@ _HOMES = {
     "RMM": "estimators",
     "RRMM": "estimators",
     "MarginClassifier": "estimators",
-    "MarginClassifierCV": "tuning",
-    "Relative": "problem",
+    "MarginClassifierCV": "estimators.tuning",
+    "Relative": "modeling.problem",
     "Loss": "losses",
-    "Certificate": "certificate",
-    "certify": "verification",
-    "verify": "verification",
-    "check_kkt": "checks",
-    "check_dual": "checks",
+    "Certificate": "certificates.certificate",
+    "certify": "checks.verification",
+    "verify": "checks.verification",
+    "check_kkt": "checks.kkt",
+    "check_dual": "checks.dual",
     "compare": "experiments",
-    "load_dataset": "experiments.uci",
-    "read_data": "experiments.files",
+    "load_dataset": "data.uci",
+    "read_data": "data.files",
 }
 __getattr__, __dir__, __all__ = exports(__name__, _HOMES, _MODULES)

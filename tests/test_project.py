@@ -19,17 +19,17 @@ LAYERS = [
     {"cli", "__init__"},
     {"paper"},
     {"experiments"},
+    {"data"},
     {"theory"},
     {"plots", "checks"},
-    {"verification", "tuning"},
     {"estimators"},
-    {"solvers", "training"},
-    {"certificate", "formulations"},
-    {"intercept"},
-    {"problem"},
+    {"solvers"},
+    {"certificates", "formulations"},
+    {"duality"},
+    {"modeling"},
     {"kernels"},
     {"losses"},
-    {"arguments", "jit", "lazy", "machine", "storage", "text"},
+    {"reporting", "runtime"},
 ]
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from pinsvm_cvx.arguments import number
 from pinsvm_cvx.checks import sweep
 from pinsvm_cvx.checks.pair import (
     AGREE,
@@ -25,7 +24,8 @@ from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.plq import PLQ
 from pinsvm_cvx.losses.printing import describe
-from pinsvm_cvx.text import Report, Table, table
+from pinsvm_cvx.reporting.text import Report, Table, table
+from pinsvm_cvx.runtime.arguments import number
 
 Builder = Callable[..., cp.Problem]
 

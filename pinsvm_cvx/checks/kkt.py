@@ -6,11 +6,11 @@ from math import inf
 import cvxpy as cp
 import numpy as np
 
-from pinsvm_cvx.arguments import number
 from pinsvm_cvx.checks import stationarity
 from pinsvm_cvx.checks.cones import Condition, expressions, hermitian_part, ratio
 from pinsvm_cvx.checks.tape import SMALL, Step, Tape, value_of
-from pinsvm_cvx.text import Report, Table, table
+from pinsvm_cvx.reporting.text import Report, Table, table
+from pinsvm_cvx.runtime.arguments import number
 
 CONDITIONS = ("primal_feasibility", "dual_feasibility", "stationarity", "complementarity")
 

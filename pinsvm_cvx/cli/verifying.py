@@ -7,11 +7,11 @@ from rich.console import Console
 from rich.text import Text
 from sklearn.datasets import load_breast_cancer
 
+from pinsvm_cvx.checks.verification import Verification, verify, with_binding_bound
+from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.estimators import RMM, RRMM, MarginEstimator
-from pinsvm_cvx.experiments.datasets import Dataset
 from pinsvm_cvx.experiments.specs import parse_model, parse_value
-from pinsvm_cvx.text import terminal_text
-from pinsvm_cvx.verification import Verification, verify, with_binding_bound
+from pinsvm_cvx.reporting.text import terminal_text
 
 
 def bundled_data() -> Dataset:

@@ -16,16 +16,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pinsvm_cvx import training
-from pinsvm_cvx.arguments import number
-from pinsvm_cvx.certificate import Certificate, PairwiseCertificate
+from pinsvm_cvx.certificates.certificate import Certificate, PairwiseCertificate
+from pinsvm_cvx.estimators import training
 from pinsvm_cvx.estimators.expansion import Expansion, decision_values, votes
 from pinsvm_cvx.estimators.fitting import PairFit, Workspace
 from pinsvm_cvx.kernels import KernelSpace, LinearSpace
 from pinsvm_cvx.kernels.definite import check_definite
 from pinsvm_cvx.kernels.functions import Matrix
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.problem import Model, Relative
+from pinsvm_cvx.modeling.problem import Model, Relative
+from pinsvm_cvx.runtime.arguments import number
 from pinsvm_cvx.solvers import Options, check_cvxpy_memory, is_native
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ from itertools import combinations
 import numpy as np
 
 from pinsvm_cvx.estimators.fitting import PairFit
+from pinsvm_cvx.estimators.training import Rows
 from pinsvm_cvx.kernels import Kernel, kernel_space
 from pinsvm_cvx.kernels.functions import Matrix, dense
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.training import Rows
 
 _WORTH_COMPILING = 100_000  # kernel values
 _ROWS_AT_A_TIME = 4096

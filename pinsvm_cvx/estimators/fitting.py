@@ -8,12 +8,12 @@ from math import inf
 import numpy as np
 
 from pinsvm_cvx import solvers
+from pinsvm_cvx.estimators.training import Pair, Rows, make_pair, pairs
 from pinsvm_cvx.kernels import Kernel, Space
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.machine import each
-from pinsvm_cvx.problem import Model, Problem, Relative
+from pinsvm_cvx.modeling.problem import Model, Problem, Relative
+from pinsvm_cvx.runtime.machine import each
 from pinsvm_cvx.solvers import Fit, Options, Sweep, is_native
-from pinsvm_cvx.training import Pair, Rows, make_pair, pairs
 
 
 @dataclass(eq=False)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from pinsvm_cvx import losses
-from pinsvm_cvx.arguments import number
 from pinsvm_cvx.estimators.base import MarginEstimator
-from pinsvm_cvx.problem import Model, Relative
+from pinsvm_cvx.modeling.problem import Model, Relative
+from pinsvm_cvx.runtime.arguments import number
 
 
 @lru_cache(maxsize=256)  # a small fit takes little longer than working out a loss's pieces and conjugate

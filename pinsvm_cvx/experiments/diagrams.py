@@ -12,7 +12,7 @@ import pandas as pd
 from pinsvm_cvx.experiments.significance import RankTests
 from pinsvm_cvx.experiments.summaries import PERCENTAGES, metric_title
 from pinsvm_cvx.plots import style
-from pinsvm_cvx.text import plot_text
+from pinsvm_cvx.reporting.text import plot_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -15,8 +15,8 @@ from rich.progress import MofNCompleteColumn, Progress
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
+from pinsvm_cvx.data.datasets import Scaling
 from pinsvm_cvx.experiments import inputs
-from pinsvm_cvx.experiments.datasets import Scaling
 from pinsvm_cvx.experiments.fingerprint import UNREADABLE, fingerprint, versions
 from pinsvm_cvx.experiments.nested import Plan
 from pinsvm_cvx.experiments.results import Comparison

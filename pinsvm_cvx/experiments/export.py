@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from pinsvm_cvx.storage import replacing
-from pinsvm_cvx.text import cell_text, latex_text, table, terminal_text
+from pinsvm_cvx.reporting.storage import replacing
+from pinsvm_cvx.reporting.text import cell_text, latex_text, table, terminal_text
 
 _MARKDOWN = {c: "\\" + c for c in "\\`*_[]#"} | {c: f"&#{ord(c)};" for c in "&<>|$~"}
 _ROWS_ON_A_PAGE = 45

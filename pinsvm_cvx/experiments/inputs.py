@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone, is_regressor
 
+from pinsvm_cvx.data import uci
+from pinsvm_cvx.data.datasets import Dataset
+from pinsvm_cvx.data.files import read_data
 from pinsvm_cvx.estimators import MarginClassifier
-from pinsvm_cvx.experiments import uci
-from pinsvm_cvx.experiments.datasets import Dataset
-from pinsvm_cvx.experiments.files import read_data
 from pinsvm_cvx.experiments.lssvm import LSSVM
 from pinsvm_cvx.experiments.nested import Nested
 from pinsvm_cvx.experiments.settings import kernel_of, last_step

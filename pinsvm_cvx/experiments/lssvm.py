@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
 
-from pinsvm_cvx.experiments.datasets import Dataset
+from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.experiments.settings import (
     RELATIVE_GAMMA,
     Search,

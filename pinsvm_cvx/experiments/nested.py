@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 
+from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.estimators import MarginEstimator
-from pinsvm_cvx.experiments.datasets import Dataset
+from pinsvm_cvx.estimators.tuning import MarginClassifierCV
 from pinsvm_cvx.experiments.settings import (
     RELATIVE_GAMMA,
     Search,
@@ -22,7 +23,6 @@ from pinsvm_cvx.experiments.settings import (
     stratified_folds,
 )
 from pinsvm_cvx.experiments.splits import Draw
-from pinsvm_cvx.tuning import MarginClassifierCV
 
 # Twenty settings each, so that a model without a width loses nothing by the equal budget.
 _WITH_WIDTH = {"C": [0.1, 1.0, 10.0, 100.0, 1000.0], RELATIVE_GAMMA: [1 / 16, 1 / 4, 1.0, 4.0]}

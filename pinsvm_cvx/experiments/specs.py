@@ -14,7 +14,7 @@ from pinsvm_cvx.experiments.lssvm import LSSVM
 from pinsvm_cvx.experiments.nested import Nested
 from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.losses.lookup import as_bad_input, find
-from pinsvm_cvx.problem import Relative
+from pinsvm_cvx.modeling.problem import Relative
 
 MODELS = {"hinge": HingeSVM, "pin": PinSVM, "eps-pin": EpsPinSVM, "rmm": RMM, "rrmm": RRMM}
 

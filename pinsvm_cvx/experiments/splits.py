@@ -11,8 +11,8 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
+from pinsvm_cvx.data.datasets import Dataset, Scaling
 from pinsvm_cvx.experiments import noise
-from pinsvm_cvx.experiments.datasets import Dataset, Scaling
 
 Source = Dataset | Callable[[int], Any]
 BOTH_PARTS = "gaussian-both"

@@ -12,7 +12,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from pinsvm_cvx.storage import replacing
+from pinsvm_cvx.reporting.storage import replacing
 
 FORMAT = {"format": "pinsvm-store", "version": 1}
 MARKER = "pinsvm-store.json"

@@ -12,8 +12,8 @@ from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import ThreadpoolController
 
+from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.estimators import HingeSVM, MarginEstimator
-from pinsvm_cvx.experiments.datasets import Dataset
 from pinsvm_cvx.experiments.lssvm import LSSVM
 from pinsvm_cvx.experiments.nested import Plan
 from pinsvm_cvx.experiments.settings import (

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from pinsvm_cvx.jit import exact
 from pinsvm_cvx.kernels.functions import Kernel, Matrix, dense, squared_norms
 from pinsvm_cvx.kernels.simd import VECTOR_BYTES, add, exp2, fma, load, multiply, repeat, store
 from pinsvm_cvx.kernels.spaces import KernelSpace
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.machine import check_stop, in_ranges
+from pinsvm_cvx.runtime.jit import exact
+from pinsvm_cvx.runtime.machine import check_stop, in_ranges
 
 _RBF = -1  # in place of a degree
 _BURST = 1e10  # multiply-adds per compiled call; Ctrl-C is heard between calls

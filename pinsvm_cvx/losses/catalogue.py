@@ -1,7 +1,7 @@
 """Losses from the literature, as functions of u = 1 − y·f(x). docs/losses.md gives their sources."""
 
-from pinsvm_cvx.arguments import number
 from pinsvm_cvx.losses.loss import Loss
+from pinsvm_cvx.runtime.arguments import number
 
 
 @Loss.family

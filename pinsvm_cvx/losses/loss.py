@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinsvm_cvx.arguments import number
 from pinsvm_cvx.losses import plq
 from pinsvm_cvx.losses.function import Array, ConvexFunction, Difference, Interval
+from pinsvm_cvx.runtime.arguments import number
 
 if TYPE_CHECKING:
     import cvxpy as cp

@@ -1,8 +1,8 @@
 """The picture of `pinsvm demo`."""
 
 from pinsvm_cvx import plots
+from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.estimators import RMM, RRMM, EpsPinSVM, HingeSVM, PinSVM
-from pinsvm_cvx.experiments.datasets import Dataset
 from pinsvm_cvx.paper.figures.common import Drawing, finish, letter, panels
 
 

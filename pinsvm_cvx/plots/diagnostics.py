@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pinsvm_cvx.arguments import number
 from pinsvm_cvx.plots import style
 from pinsvm_cvx.plots.boundaries import level_lines
 from pinsvm_cvx.plots.plane import Grid, Limits, around, dense, final_step, like, plane_points
+from pinsvm_cvx.runtime.arguments import number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pinsvm_cvx.storage import replacing
+from pinsvm_cvx.reporting.storage import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

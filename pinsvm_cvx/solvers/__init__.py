@@ -12,8 +12,8 @@ from scipy import sparse
 from pinsvm_cvx.kernels import LinearSpace, Space
 from pinsvm_cvx.losses.function import Difference
 from pinsvm_cvx.losses.plq import PLQ
-from pinsvm_cvx.machine import require_memory
-from pinsvm_cvx.problem import Model, Problem
+from pinsvm_cvx.modeling.problem import Model, Problem
+from pinsvm_cvx.runtime.machine import require_memory
 from pinsvm_cvx.solvers import concave_convex
 from pinsvm_cvx.solvers.result import CannotRun, Fit, Options, SolverFailure, better
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pinsvm_cvx.losses.function import Difference
-from pinsvm_cvx.problem import Problem
+from pinsvm_cvx.modeling.problem import Problem
 from pinsvm_cvx.solvers.result import Fit, Options
 
 _MOST_STEPS = 200

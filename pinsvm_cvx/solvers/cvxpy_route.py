@@ -8,12 +8,12 @@ from math import inf
 import cvxpy as cp
 import numpy as np
 
-from pinsvm_cvx.certificate import certify
+from pinsvm_cvx.certificates.certificate import certify
 from pinsvm_cvx.kernels import LinearSpace
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.plq import PLQ
-from pinsvm_cvx.machine import interruptibly
-from pinsvm_cvx.problem import Problem
+from pinsvm_cvx.modeling.problem import Problem
+from pinsvm_cvx.runtime.machine import interruptibly
 from pinsvm_cvx.solvers.backends import Backend, backend
 from pinsvm_cvx.solvers.programs import Program, Programs, build
 from pinsvm_cvx.solvers.result import CannotRun, Fit, Options, SolverFailure, better

@@ -16,7 +16,7 @@ from pinsvm_cvx.formulations.shared import Dual, Primal
 from pinsvm_cvx.kernels import GramSpace, LinearSpace
 from pinsvm_cvx.kernels.definite import factor
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.problem import Problem
+from pinsvm_cvx.modeling.problem import Problem
 
 
 def formulation(name: str) -> ModuleType:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
-from pinsvm_cvx.arguments import number
-from pinsvm_cvx.certificate import Certificate
+from pinsvm_cvx.certificates.certificate import Certificate
 from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.runtime.arguments import number
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from pinsvm_cvx.text import Report, Table, table
+from pinsvm_cvx.reporting.text import Report, Table, table
 
 HOLDS, FAILS, NOT_APPLICABLE = "holds", "FAILS", "n/a"
 HEADERS = ("check", "result", "margin", "finding")

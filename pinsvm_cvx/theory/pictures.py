@@ -11,7 +11,7 @@ from matplotlib import pyplot
 from pinsvm_cvx import plots
 from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.plots.style import BLACK, BLUE, GREY, RED
-from pinsvm_cvx.text import plot_text
+from pinsvm_cvx.reporting.text import plot_text
 from pinsvm_cvx.theory.shapes import slope_range
 
 if TYPE_CHECKING:

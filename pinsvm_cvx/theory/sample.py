@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning
 
-from pinsvm_cvx.certificate import Certificate
+from pinsvm_cvx.certificates.certificate import Certificate
 from pinsvm_cvx.estimators import MarginClassifier
 from pinsvm_cvx.kernels.functions import dense
 from pinsvm_cvx.losses import Loss

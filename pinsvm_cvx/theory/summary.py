@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pinsvm_cvx.arguments import number
 from pinsvm_cvx.losses import Loss
-from pinsvm_cvx.text import Report, Table, table
+from pinsvm_cvx.reporting.text import Report, Table, table
+from pinsvm_cvx.runtime.arguments import number
 from pinsvm_cvx.theory import fitted, population
 from pinsvm_cvx.theory.finding import HEADERS, Finding
 from pinsvm_cvx.theory.sample import Sample

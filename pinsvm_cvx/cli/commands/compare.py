@@ -74,7 +74,7 @@ def command(
     """
     from pinsvm_cvx.experiments import compare, specs
     from pinsvm_cvx.experiments.summaries import COSTS, PERCENTAGES
-    from pinsvm_cvx.text import terminal_text
+    from pinsvm_cvx.reporting.text import terminal_text
 
     if metric not in (metrics := [*PERCENTAGES, *COSTS]):
         raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(metrics)}")
@@ -122,7 +122,7 @@ def experiment(
 
 
 def _read(files: list[str], tests: list[Path], data_dir: Path | None, reading: dict[str, Any]) -> Any:
-    from pinsvm_cvx.experiments.files import libsvm, read_data
+    from pinsvm_cvx.data.files import libsvm, read_data
     from pinsvm_cvx.experiments.inputs import load
 
     datasets = [load(file, data_dir, **reading) for file in files]

@@ -13,7 +13,7 @@ def command(
     from pinsvm_cvx.cli.verifying import bundled_data, parse_classifiers, verified
     from pinsvm_cvx.experiments.specs import MODELS
     from pinsvm_cvx.paper.demo import five_boundaries
-    from pinsvm_cvx.text import terminal_text
+    from pinsvm_cvx.reporting.text import terminal_text
 
     data = bundled_data().subsample(250).scaled("standard")
     five_boundaries(data).save(out)

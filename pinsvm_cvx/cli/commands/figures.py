@@ -31,7 +31,7 @@ def command(
     from rich.progress import Progress
 
     from pinsvm_cvx.paper.figures import FIGURES, draw, resolve
-    from pinsvm_cvx.text import table, terminal_text
+    from pinsvm_cvx.reporting.text import table, terminal_text
 
     if list_only:
         print(table(("name", "figure"), [(name, entry.title) for name, entry in FIGURES.items()]))
@@ -43,7 +43,7 @@ def command(
     if out.exists() and not out.is_dir():
         raise ValueError(f"--out must be a folder, but {out} is a file")
 
-    from pinsvm_cvx.experiments.uci import DataUnavailable
+    from pinsvm_cvx.data.uci import DataUnavailable
 
     left_out = []
     console = Console(stderr=True)

@@ -33,9 +33,9 @@ def command(
     Writes Markdown, LaTeX and CSV. Exits 1 if a trial failed or a fit was not certified. Run it again to resume
     after an interruption.
     """
-    from pinsvm_cvx.experiments.uci import DataUnavailable
+    from pinsvm_cvx.data.uci import DataUnavailable
     from pinsvm_cvx.paper.tables import TABLES, Run, table_names
-    from pinsvm_cvx.text import terminal_text
+    from pinsvm_cvx.reporting.text import terminal_text
 
     chosen = table_names(names or ())
     out = out or Path("figures") / ("tables-quick" if quick else "tables")

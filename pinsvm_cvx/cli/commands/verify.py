@@ -52,10 +52,10 @@ def command(
     reading: dict[str, Any],
 ) -> None:
     """Solve models in both forms on each solver, and show their certificates. Exits 1 if one fails."""
+    from pinsvm_cvx.checks.verification import FORMS, SOLVERS
     from pinsvm_cvx.cli.verifying import bundled_data, parse_classifiers, verified
-    from pinsvm_cvx.experiments.files import read_data
+    from pinsvm_cvx.data.files import read_data
     from pinsvm_cvx.experiments.specs import MODELS
-    from pinsvm_cvx.verification import FORMS, SOLVERS
 
     shared = {"C": C, "tau": tau, "epsilon": epsilon, "R": R, "kernel": kernel, "gamma": gamma}
     shared |= {"degree": degree, "coef0": coef0, "tol": tol, "max_iter": max_iter}

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pinsvm_cvx.estimators import RMM, RRMM, HingeSVM, PinSVM
 from pinsvm_cvx.experiments.nested import Nested
 from pinsvm_cvx.experiments.summaries import CELL, summary_sheet
+from pinsvm_cvx.modeling.problem import Relative
 from pinsvm_cvx.paper.tables.run import Reproduction, Run
-from pinsvm_cvx.problem import Relative
 
 REPEATS, FOLDS = 10, 10
 RATIOS = (0.0, 0.03, 0.1)

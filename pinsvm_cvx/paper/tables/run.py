@@ -8,14 +8,14 @@ from typing import Any
 
 import pandas as pd
 
+from pinsvm_cvx.data.datasets import Dataset
+from pinsvm_cvx.data.uci import DataUnavailable, load_dataset
 from pinsvm_cvx.estimators import HingeSVM, PinSVM
-from pinsvm_cvx.experiments.datasets import Dataset
 from pinsvm_cvx.experiments.engine import compare
 from pinsvm_cvx.experiments.export import Sheet, csv_text, latex_document, write_files
 from pinsvm_cvx.experiments.lssvm import LSSVM
 from pinsvm_cvx.experiments.nested import Nested
 from pinsvm_cvx.experiments.results import Comparison
-from pinsvm_cvx.experiments.uci import DataUnavailable, load_dataset
 from pinsvm_cvx.paper.tables import printed
 
 QUICK_DATASETS = ("monk1", "monk2", "monk3", "spect", "haberman", "ionosphere", "statlog")

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from pinsvm_cvx.experiments.datasets import Dataset
+from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.experiments.results import Comparison
 from pinsvm_cvx.experiments.synthetic import DATA1_BAYES_SLOPE, data1, data2
 from pinsvm_cvx.paper.tables import printed

@@ -9,8 +9,8 @@ from pinsvm_cvx.kernels import LinearSpace
 from pinsvm_cvx.kernels.definite import factor
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.plq import PLQ
-from pinsvm_cvx.machine import blas_threads, require_memory
-from pinsvm_cvx.problem import Problem
+from pinsvm_cvx.modeling.problem import Problem
+from pinsvm_cvx.runtime.machine import blas_threads, require_memory
 from pinsvm_cvx.solvers.native import coordinate, lagrangian
 from pinsvm_cvx.solvers.native.run import Run
 from pinsvm_cvx.solvers.native.working_sets import WorkingSets

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.machine import check_stop
+from pinsvm_cvx.runtime.machine import check_stop
 from pinsvm_cvx.solvers.native.cholesky import cholesky
 
 _MOST_GUESSES = 50

@@ -5,10 +5,10 @@ yᵀλ = 0 is kept by an augmented Lagrangian: within a pass, b acts as the weig
 
 import numpy as np
 
-from pinsvm_cvx.jit import compiled
 from pinsvm_cvx.kernels import LinearSpace
 from pinsvm_cvx.kernels.functions import squared_norms
 from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.runtime.jit import compiled
 from pinsvm_cvx.solvers.native.design import frozen
 from pinsvm_cvx.solvers.native.run import Run
 

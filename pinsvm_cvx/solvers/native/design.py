@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import blas
 
-from pinsvm_cvx.jit import compiled
 from pinsvm_cvx.kernels.functions import Matrix
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.machine import in_ranges
+from pinsvm_cvx.runtime.jit import compiled
+from pinsvm_cvx.runtime.machine import in_ranges
 
 _CHUNK = 512
 

@@ -4,11 +4,11 @@ from math import inf
 
 import numpy as np
 
-from pinsvm_cvx.certificate import certify, fenchel_young, units
+from pinsvm_cvx.certificates.certificate import certify, fenchel_young, units
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.plq import PLQ
-from pinsvm_cvx.machine import check_stop
-from pinsvm_cvx.problem import Problem
+from pinsvm_cvx.modeling.problem import Problem
+from pinsvm_cvx.runtime.machine import check_stop
 from pinsvm_cvx.solvers.result import Fit, Options, better
 
 MOST_ITERATIONS = 5000

@@ -6,8 +6,8 @@ y_i (1 − u) − g_i for the u on that side of s_i. The dual is optimal when ma
 
 import numpy as np
 
-from pinsvm_cvx.jit import exact
 from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.runtime.jit import exact
 
 INDEX_BITS = 12
 LARGEST_BLOCK = 2**INDEX_BITS - 1

@@ -7,8 +7,8 @@ s = edge + κ(σ − edge). `pieces` has a row (low, high, u₀, β, edge, κ) p
 
 import numpy as np
 
-from pinsvm_cvx.jit import compiled, exact
 from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.runtime.jit import compiled, exact
 
 
 def with_walls(pieces: Array, kappa: float) -> Array:

@@ -9,7 +9,7 @@ from math import inf, sqrt
 import numpy as np
 
 from pinsvm_cvx.losses.function import EPS, Array
-from pinsvm_cvx.machine import blas_threads, memory_available
+from pinsvm_cvx.runtime.machine import blas_threads, memory_available
 from pinsvm_cvx.solvers.native import smo
 from pinsvm_cvx.solvers.native.active_set import solve_box
 from pinsvm_cvx.solvers.native.cholesky import cholesky

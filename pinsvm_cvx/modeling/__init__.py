@@ -1,0 +1,1 @@
+"""Declared models, and the form that the solvers take."""

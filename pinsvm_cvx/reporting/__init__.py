@@ -1,0 +1,1 @@
+"""Tables, users' text and safe writing."""

@@ -1,0 +1,1 @@
+"""Compilation, threads, memory, deferred imports and checks of arguments."""
