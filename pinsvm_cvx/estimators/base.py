@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -25,6 +24,7 @@ from pinsvm_cvx.kernels.definite import check_definite
 from pinsvm_cvx.kernels.functions import Matrix
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.modeling.problem import Model, Relative
+from pinsvm_cvx.reporting.errors import NotCertifiedWarning
 from pinsvm_cvx.runtime.arguments import number
 from pinsvm_cvx.solvers import Options, check_cvxpy_memory, is_native
 
@@ -146,7 +146,7 @@ class MarginEstimator(ClassifierMixin, BaseEstimator):
             self.__dict__ = before  # a refused or interrupted fit leaves the earlier model whole
             raise
         if not self.certificate_.ok:
-            warnings.warn(self._shortfall(), ConvergenceWarning, stacklevel=2)
+            warnings.warn(self._shortfall(), NotCertifiedWarning, stacklevel=2)
         return self
 
     def _resumed(self, X: Matrix, y: Array, sample_weight: Any) -> Workspace:

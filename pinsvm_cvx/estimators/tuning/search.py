@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
 from sklearn.utils import _safe_indexing
@@ -22,6 +22,7 @@ from pinsvm_cvx.estimators.training import checked_weights
 from pinsvm_cvx.estimators.tuning.paths import Outcome, Score, Search, configured
 from pinsvm_cvx.kernels.functions import Matrix
 from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.reporting.errors import NotCertifiedWarning
 
 
 class MarginClassifierCV(GridSearchCV):
@@ -111,7 +112,7 @@ class MarginClassifierCV(GridSearchCV):
         if any(not (outcome.error or np.isfinite(outcome.test_score)) for outcome in fits):
             warnings.warn("Some test scores are not finite; their settings rank last.", UserWarning, 3)
         if short := [outcome.shortfall for outcome in fits if outcome.shortfall]:
-            warnings.warn(f"{len(short)} of {len(fits)} fits are not certified. {short[0]}", ConvergenceWarning, 3)
+            warnings.warn(f"{len(short)} of {len(fits)} fits are not certified. {short[0]}", NotCertifiedWarning, 3)
 
 
 def _accuracy(y: Array, weights: Array | None) -> Score:
