@@ -22,9 +22,9 @@ from pinsvm_cvx.experiments.settings import (
     full_name,
     kernel_of,
     plain,
-    scale_gamma,
     stratified_folds,
 )
+from pinsvm_cvx.kernels.scale import scale_gamma
 
 
 @dataclass(frozen=True)

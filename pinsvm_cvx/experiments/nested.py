@@ -19,10 +19,10 @@ from pinsvm_cvx.experiments.settings import (
     full_name,
     parameters,
     plain,
-    scale_gamma,
     stratified_folds,
 )
 from pinsvm_cvx.experiments.splits import Draw
+from pinsvm_cvx.kernels.scale import scale_gamma
 
 # Twenty settings each, so that a model without a width loses nothing by the equal budget.
 _WITH_WIDTH = {"C": [0.1, 1.0, 10.0, 100.0, 1000.0], RELATIVE_GAMMA: [1 / 16, 1 / 4, 1.0, 4.0]}

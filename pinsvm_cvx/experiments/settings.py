@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import Pipeline
 
@@ -45,12 +44,6 @@ def full_name(model: Any, name: str) -> str | None:
 
 def kernel_of(model: Any) -> Any:
     return getattr(last_step(model), "kernel", None)
-
-
-def scale_gamma(X: Any) -> float:
-    """1 / (d · Var X), which scikit-learn calls "scale"."""
-    variance = X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
-    return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0
 
 
 def parameters(model: Any, setting: Setting, gamma_unit: float) -> Setting:

@@ -25,9 +25,9 @@ from pinsvm_cvx.experiments.settings import (
     last_step,
     parameters,
     plain,
-    scale_gamma,
 )
 from pinsvm_cvx.experiments.splits import Draw, Source
+from pinsvm_cvx.kernels.scale import scale_gamma
 
 Record = dict[str, Any]
 Measure = Callable[[Any, Dataset], Mapping[str, float]]

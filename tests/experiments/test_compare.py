@@ -231,3 +231,11 @@ def test_bad_input_is_refused_before_any_trial(options, message):
 def test_noise_and_files_load_without_the_engine():
     code = "import sys, pinsvm_cvx.experiments.noise; assert not {'sklearn', 'pandas', 'joblib'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_relative_gamma_of_one_is_the_width_of_scale_far_from_the_origin(container):
+    tuning = Nested({"relative_gamma": [1.0]}, folds=2)
+    trials, [(_, data)] = observed(ps.PinSVM(), (container(X + 1e9), y), tuning=tuning, scaling="none", repeats=1)
+    entries = sparse.csr_array(data.X).toarray() - 1e9
+    assert trials["param_gamma"][0] == pytest.approx(1 / (4 * entries.var()))
