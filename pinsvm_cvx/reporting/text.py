@@ -5,6 +5,8 @@ import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from pinsvm_cvx.runtime.streams import spell_missing_symbols
+
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -63,6 +65,7 @@ class Table:
     def __str__(self) -> str:
         from rich import box, console, table
 
+        spell_missing_symbols()  # standard output may have been redirected since the import
         grid = table.Table(*self.headers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
         for row in self.rows:
             grid.add_row(*row)

@@ -1,11 +1,14 @@
-"""How inner loops are compiled: once per installation, kept on disk, free of the interpreter lock."""
+"""How inner loops are compiled: free of the interpreter lock, and kept on disk where that is possible."""
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, event
+
+from pinsvm_cvx.runtime.sources import source_digest
 
 
 class _Announcer(event.Listener):
@@ -14,9 +17,11 @@ class _Announcer(event.Listener):
     has_spoken = False
 
     def on_start(self, compilation: Any) -> None:
-        if not self.has_spoken and compilation.data["dispatcher"].py_func.__module__.startswith("pinsvm_cvx."):
+        dispatcher = compilation.data["dispatcher"]
+        if not self.has_spoken and dispatcher.py_func.__module__.startswith("pinsvm_cvx."):
             self.has_spoken = True
-            print("pinsvm_cvx: compiling the native solver; later runs reuse it.", file=sys.stderr)
+            outlook = "later runs reuse it" if dispatcher.stats.cache_path else "set NUMBA_CACHE_DIR to keep it"
+            print(f"pinsvm_cvx: compiling the native solver; {outlook}.", file=sys.stderr)
 
     def on_end(self, compilation: Any) -> None:
         pass
@@ -25,11 +30,47 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
+class _NamedBySources(caching.CompileResultCacheImpl):
+    """Puts a digest of all the loop's sources into the names of its cache files.
+
+    numba watches only the loop's own file, but compiles in the functions and constants that it takes from others.
+    """
+
+    def __init__(self, loop: Callable[..., Any]) -> None:
+        self.digest = source_digest(loop.__module__)
+        super().__init__(loop)
+
+    def get_filename_base(self, fullname: str, abiflags: str) -> str:
+        return super().get_filename_base(f"{fullname}-{self.digest}", abiflags)
+
+
+class _Cache(caching.FunctionCache):
+    """The cache only saves time, so a full disk or an unreadable file does not stop a fit."""
+
+    _impl_class = _NamedBySources
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(signature, context)
+        return None
+
+    def save_overload(self, signature: Any, code: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, code)
+
+
+def _compile(loop: Callable[..., Any], **options: Any) -> Any:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(loop)
+    with suppress(RuntimeError, OSError):  # numba finds no writable folder, or the sources cannot be read
+        dispatcher._cache = _Cache(loop)
+    return dispatcher
+
+
 def compiled(loop: Callable[..., Any]) -> Any:
     """Compile a loop over plain arrays. Sums may be reordered so that they vectorise; infinities are kept."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})(loop)
+    return _compile(loop, fastmath={"reassoc", "contract", "nsz"})
 
 
 def exact(loop: Callable[..., Any]) -> Any:
     """Compile a loop whose arithmetic must stay in the order written."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(loop)
+    return _compile(loop)

@@ -4,11 +4,12 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, TypeVar
+
+from pinsvm_cvx.runtime import cgroups
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -16,61 +17,66 @@ Result = TypeVar("Result")
 
 _WORTH_A_THREAD = 4_000_000  # multiply-adds that take about as long as waking a thread does
 _WORTH_BLAS_THREADS = 1e9
-_CORES = os.cpu_count() or 1
 _thread = threading.local()
 
 
 @cache
-def _libraries() -> list[Any]:
+def _cores() -> int:
+    """The cores that this process may use, under its affinity mask and its container's quota."""
+    import joblib
+
+    return joblib.cpu_count()
+
+
+@cache
+def _blas() -> Any:
     import scipy.linalg  # noqa: F401  (its BLAS is not NumPy's, and must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return ThreadpoolController().select(user_api="blas")
 
 
 class _Blas:
     """BLAS's idle threads spin, and would take the cores from ours; so a fit holds it to one thread.
 
-    The setting is global: overlapping fits share it, and the last to finish restores the caller's.
+    A limit can only be lifted by the thread that set it: some libraries keep one for each thread, and for the
+    others threadpoolctl ignores every thread but the first. So among overlapping fits one is the holder, which
+    sets the limit and restores it when it ends. The next fit to start then takes its place.
     """
 
     def __init__(self) -> None:
-        self.lock, self.fits = threading.Lock(), 0
-        self.callers: list[int] = []
+        self.lock, self.fits = threading.RLock(), 0
+        self.holder: int | None = None
+        self.before: list[int] = []
 
     def allowed(self) -> list[int]:
+        """The limit of each library, apart from our own."""
         with self.lock:
-            return self.callers if self.fits else [library.num_threads for library in _libraries()]
-
-    def _set(self, counts: list[int]) -> None:
-        for library, count in zip(_libraries(), counts, strict=True):
-            library.set_num_threads(count)
+            return self.before if self.holder else [library.num_threads for library in _blas().lib_controllers]
 
     @contextmanager
     def held(self) -> Iterator[None]:
+        limit = ExitStack()
         with self.lock:
-            if not self.fits:
-                self.callers = [library.num_threads for library in _libraries()]
-                self._set([1] * len(self.callers))
+            if holds := self.holder is None:
+                self.before = self.allowed()
+                limit.enter_context(_blas().limit(limits=1))
+                self.holder = threading.get_ident()
             self.fits += 1
         try:
             yield
         finally:
             with self.lock:
                 self.fits -= 1
-                if not self.fits:
-                    self._set(self.callers)
+                if holds:
+                    limit.close()
+                    self.holder = None
 
-    @contextmanager
-    def released(self, work: float) -> Iterator[None]:
+    def released(self, work: float) -> AbstractContextManager[Any]:
         """Give BLAS its threads back for `work` multiply-adds, if that is long enough and no other fit runs."""
-        if release := work > _WORTH_BLAS_THREADS and self.fits == 1:
-            self._set([thread_count()] * len(self.callers))
-        try:
-            yield
-        finally:
-            if release:
-                self._set([1] * len(self.callers))
+        if work > _WORTH_BLAS_THREADS and self.fits == 1 and self.holder == threading.get_ident():
+            return _blas().limit(limits=thread_count())
+        return nullcontext()
 
 
 blas_threads = _Blas()
@@ -78,7 +84,7 @@ blas_threads = _Blas()
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_CORES, "pinsvm", initializer=lambda: setattr(_thread, "is_worker", True))
+    return ThreadPoolExecutor(_cores(), "pinsvm", initializer=lambda: setattr(_thread, "is_worker", True))
 
 
 if hasattr(os, "register_at_fork"):
@@ -90,7 +96,7 @@ def thread_count() -> int:
     if getattr(_thread, "is_worker", False):
         return 1
     limits = [int(n) for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS") if (n := os.getenv(name, "")).isdigit()]
-    return max(1, min([*limits, *blas_threads.allowed(), _CORES]))
+    return max(1, min([*limits, *blas_threads.allowed(), _cores()]))
 
 
 def in_ranges(task: Callable[[int, int], object], count: int, work: float) -> None:
@@ -157,17 +163,17 @@ def check_stop() -> None:
 
 
 def memory_available() -> int:
-    """Bytes that this process can still take, under the machine's, its container's and its own limit."""
+    """Bytes that this process can still take, under the machine's, its control groups' and its own limits."""
     import psutil
 
-    room = [psutil.virtual_memory().available]
     process = psutil.Process()
-    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-        room.append(cap - process.memory_info().vms)
-    container = Path("/sys/fs/cgroup/memory.max")
-    if container.exists() and (cap := container.read_text().strip()).isdigit():
-        room.append(int(cap) - process.memory_info().rss)
-    return min(room)
+    used = process.memory_info()
+    room = [psutil.virtual_memory().available, *cgroups.free_under_limits(used.rss)]
+    if hasattr(process, "rlimit"):
+        for resource, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (cap := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
+                room.append(cap - taken)
+    return max(min(room), 0)
 
 
 def require_memory(size: float, what: str, advice: str) -> None:

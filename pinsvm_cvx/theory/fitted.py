@@ -20,6 +20,8 @@ from pinsvm_cvx.theory.shapes import is_plq, lipschitz_constant, pinball_slopes,
 
 Outcome = tuple  # the fields of a Finding after its name
 
+_SCATTER_ROWS = 500  # (12) goes to an interior-point solver, whose memory grows as m² and whose time as m³
+
 
 def _accuracy(loss: Loss) -> float:
     """How well a certified fit knows u. Where the loss curves, an error in u shows in the gap only as its square."""
@@ -123,7 +125,8 @@ def optimality(loss: Loss, sample: Sample) -> Outcome:
 def scatter(loss: Loss, sample: Sample) -> Outcome:
     """Pin-SVM minimises ½‖w‖² + C₁·scatter + C₂·hinge, with C = C₁ + C₂ and τ = C₁/C.
 
-    That problem is solved separately. The margin is what the two models' difference leaves of 1e-4.
+    That problem is solved separately, on at most 500 of the rows, since the identity holds on any sample.
+    The margin is what the two models' difference leaves of 1e-4.
     """
     if not (slopes := pinball_slopes(loss)):
         return None, "only a pinball loss is a sum of |u| and the hinge"
@@ -132,16 +135,18 @@ def scatter(loss: Loss, sample: Sample) -> Outcome:
         return None, f"it needs 0 ≤ τ ≤ 1, and here C₁ = {C1:g} and C₂ = {C2:g}"
     import cvxpy as cp
 
+    all_rows, sample = len(sample.y), sample.at_most(_SCATTER_ROWS)
     features, fit = factor(sample.K), sample.fit(loss)
-    w, b = cp.Variable(features.shape[1]), cp.Variable()
-    u = 1 - cp.multiply(sample.y, features @ w + b)
-    problem = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C1 * cp.norm1(u) + C2 * cp.sum(cp.pos(u))))
+    w, b, u = cp.Variable(features.shape[1]), cp.Variable(), cp.Variable(len(sample.y))
+    cost = cp.sum_squares(w) / 2 + C1 * cp.norm1(u) + C2 * cp.sum(cp.pos(u))
+    problem = cp.Problem(cp.Minimize(cost), [u == 1 - cp.multiply(sample.y, features @ w + b)])
     problem.solve(solver=cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-11)
     ours = fit.primal - sample.C * len(sample.y) * loss(0.0)
     distance = np.linalg.norm(w.value - features.T @ (sample.y * fit.lam)) / np.sqrt(2 * ours)
     difference = float(max(distance, abs(problem.value / ours - 1)))
     numbers = {"C₁": C1 + 0.0, "C₂": C2, "objective of pin-SVM": ours, "objective of (12)": problem.value}
     text = f"C₁ = {C1 + 0.0:g} and C₂ = {C2:g} give the same w and objective, to {difference:.1g}"
+    text += f", on {len(sample.y)} of the rows" if len(sample.y) < all_rows else ""
     return difference <= 1e-4, text, 1e-4 - difference, None if difference <= 1e-4 else numbers, numbers
 
 

@@ -6,6 +6,7 @@ from math import inf
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning
 
@@ -58,8 +59,15 @@ class Sample:
 
     @cached_property
     def K(self) -> Array:
-        X = np.asarray(dense(self.X), dtype=float)
-        return X if self.kernel.name == "precomputed" else self.kernel(X, X)
+        X = sparse.csr_array(self.X, dtype=float) if sparse.issparse(self.X) else np.asarray(self.X, dtype=float)
+        return dense(X) if self.kernel.name == "precomputed" else self.kernel(X, X)
+
+    def at_most(self, count: int) -> "Sample":
+        """This sample if it has at most `count` rows, or else that many of them, spread evenly over both classes."""
+        if len(self.y) <= count:
+            return self
+        rows = np.argsort(self.y, kind="stable")[np.linspace(0, len(self.y) - 1, count).round().astype(int)]
+        return Sample(self.K[np.ix_(rows, rows)], self.y[rows], C=self.C, kernel="precomputed", seed=self.seed)
 
     def norm(self, lam: Array) -> float:
         """‖Σ λ_i y_i φ(x_i)‖."""
