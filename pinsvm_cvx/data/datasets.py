@@ -1,4 +1,4 @@
-"""A named data set, with scaling and stratified subsampling."""
+"""A named data set, with scaling, subsampling and the filling of missing cells."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -9,6 +9,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 Scaling = Literal["none", "standard", "range"]
+
+
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    """Which cells of a data set were missing, so that they can be filled again when its training rows change."""
+
+    method: str  # "median" or "mean"
+    train: NDArray  # true where a cell of X was missing
+    test: NDArray | None = None  # the same for X_test
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +35,9 @@ class Dataset:
         The columns' names, where they are known.
     notes : tuple of str
         What was done to the data, such as filling cells or leaving out rows.
+    gaps : Gaps or None
+        The cells that were missing. `subsample`, `split` and `with_test` fill them from the training rows that
+        they leave.
     """
 
     name: str
@@ -35,6 +47,7 @@ class Dataset:
     y_test: NDArray | None = None
     features: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    gaps: Gaps | None = None
 
     def __post_init__(self) -> None:
         if (self.X_test is None) != (self.y_test is None):
@@ -105,4 +118,42 @@ class Dataset:
         share = np.concatenate([np.arange(count) / count for count in counts])
         kept = np.sort(by_class[np.argsort(share, kind="stable")[:rows]])
         note = f"a stratified subsample of {rows:,} of the {m:,} rows"
-        return replace(self, X=self.X[kept], y=self.y[kept], notes=(*self.notes, note))
+        gaps = self.gaps and replace(self.gaps, train=self._gaps().train[kept])
+        return replace(self, X=self.X[kept], y=self.y[kept], notes=(*self.notes, note), gaps=gaps).filled()
+
+    def split(self, train: NDArray, test: NDArray) -> "Dataset":
+        """A training and a test part, such as one fold, from the rows of X with the indices `train` and `test`."""
+        gaps = self.gaps and Gaps(self.gaps.method, self._gaps().train[train], self.gaps.train[test])
+        parts = replace(self, X=self.X[train], y=self.y[train], X_test=self.X[test], y_test=self.y[test], gaps=gaps)
+        return parts.filled()
+
+    def with_test(self, test: "Dataset") -> "Dataset":
+        """This training part, with the rows of the data set `test` as its test part."""
+        gaps = None
+        if known := self.gaps or test.gaps:
+            train = self.gaps.train if self.gaps else np.zeros(self.X.shape, dtype=bool)
+            gaps = Gaps(known.method, train, test.gaps.train if test.gaps else None)
+        notes = (*self.notes, *(f"{test.name}: {note}" for note in test.notes))
+        return replace(self, X_test=test.X, y_test=test.y, notes=notes, gaps=gaps).filled()
+
+    def filled(self) -> "Dataset":
+        """Fill the `gaps` of both parts with the median or mean of the training cells that were not missing."""
+        if self.gaps is None:
+            return self
+        gaps = self._gaps()
+        average = np.median if gaps.method == "median" else np.mean
+        X, X_test = self.X.copy(), None if self.X_test is None else self.X_test.copy()
+        in_test = np.zeros((0 if X_test is None else len(X_test), X.shape[1]), bool) if gaps.test is None else gaps.test
+        for k in np.flatnonzero(gaps.train.any(axis=0) | in_test.any(axis=0)):
+            known = X[~gaps.train[:, k], k]
+            X[gaps.train[:, k], k] = value = average(known) if len(known) else 0.0
+            if X_test is not None:
+                # A feature that training never saw must not move a prediction, so it is constant in both parts.
+                X_test[in_test[:, k] if len(known) else slice(None), k] = value
+        return replace(self, X=X, X_test=X_test)
+
+    def _gaps(self) -> Gaps:
+        assert self.gaps is not None
+        if self.gaps.train.shape != self.X.shape:
+            raise ValueError(f"{self.name}: X was replaced by one of another shape, so replace `gaps` too, or by None")
+        return self.gaps

@@ -145,7 +145,8 @@ class _Layout:
 
     def _lay_out(self) -> None:
         self.data_keys = {
-            name: fingerprint(s if callable(s) else (s.X, s.y, s.X_test, s.y_test)) for name, s in self.sources.items()
+            name: fingerprint(s if callable(s) else (s.X, s.y, s.X_test, s.y_test, s.gaps))
+            for name, s in self.sources.items()
         }
         model_keys = {
             name: fingerprint((model, _variants(model, self.plans.get(name)), self.measure))

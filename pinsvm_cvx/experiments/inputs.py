@@ -3,16 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone, is_regressor
 
-from pinsvm_cvx.data import uci
-from pinsvm_cvx.data.datasets import Dataset
-from pinsvm_cvx.data.files import read_data
+from pinsvm_cvx.data.sources import load, load_all
 from pinsvm_cvx.estimators import MarginClassifier
 from pinsvm_cvx.experiments.lssvm import LSSVM
 from pinsvm_cvx.experiments.nested import Nested
@@ -49,10 +46,13 @@ def _classifier(name: str, model: Any) -> Any:
 
 def named_sources(datasets: Any) -> dict[str, Source]:
     """The data sets, and the functions that draw one, by name."""
+    if isinstance(datasets, str | PathLike):
+        datasets = [datasets]
     if isinstance(datasets, Mapping) and not hasattr(datasets, "target"):
         pairs = [(name, _source(data, str(name))) for name, data in datasets.items()]
     elif isinstance(datasets, list | tuple) and not (datasets and _is_matrix(datasets[0])):
-        sources = {f"data {k + 1}": _source(data, f"data {k + 1}") for k, data in enumerate(datasets)}
+        listed = [one for d in datasets for one in (load_all([d]) if isinstance(d, str | PathLike) else [d])]
+        sources = {f"data {k + 1}": _source(data, f"data {k + 1}") for k, data in enumerate(listed)}
         pairs = [(getattr(source, "name", name), source) for name, source in sources.items()]
     else:
         source = _source(datasets, "data")
@@ -68,14 +68,8 @@ def _is_matrix(value: Any) -> bool:
 
 def _source(data: Any, name: str) -> Source:
     if isinstance(data, str | PathLike):
-        return load(Path(data))
+        return load(data)
     return data if callable(data) else as_dataset(data, name)
-
-
-def load(path: str | Path, data_dir: Path | None = None, **reading: Any) -> Dataset:
-    """A file or, if there is no such file, the UCI problem of that name."""
-    is_uci = str(path).lower() in uci.NAMES and not Path(path).is_file()
-    return uci.load_dataset(str(path), data_dir) if is_uci else read_data(path, **reading)
 
 
 def noise_conditions(noise: Any) -> list[Noise]:

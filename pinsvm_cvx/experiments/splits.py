@@ -1,4 +1,4 @@
-"""What a model is shown in one trial: a split, then noise, then scaling. None of it depends on the model."""
+"""What a model is shown in one trial: a split, the filling of cells, noise, then scaling; the same for all."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -84,7 +84,7 @@ class Draw:
     def prepare(self, source: Source) -> Dataset:
         """A private copy of the data as every model sees it."""
         data = as_dataset(source(self.seed_for("sample")), "sample") if callable(source) else source
-        data = self._split(data)
+        data = replace(self._split(data), gaps=None)  # noise is added to the filled cells, which then stay
         data = self.noise.apply(data, self.seed_for("training noise"), self.seed_for("test noise"))
         return data.scaled(self.scaling)
 
@@ -95,8 +95,8 @@ class Draw:
             return data.subsample(self.max_train or len(data.y), seed)
         rows = self.train_size if self.train_size >= 1 else self.train_size * len(data.y) + 0.5
         rows = min(int(rows), self.max_train or int(rows))
-        X, X_test, y, y_test = train_test_split(data.X, data.y, train_size=rows, stratify=data.y, random_state=seed)
-        return replace(data, X=X, y=y, X_test=X_test, y_test=y_test)
+        parts = train_test_split(np.arange(len(data.y)), train_size=rows, stratify=data.y, random_state=seed)
+        return data.split(*parts)
 
     def checked(self, source: Source) -> Dataset:
         """`prepare`, raising now what would fail every trial on this data."""

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,7 +30,7 @@ _NOISE_HELP = (
 @file_options
 def command(
     files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="CSV, TSV or LIBSVM files, or UCI names such as monk1.")
+        list[str], typer.Argument(metavar="FILE...", help="Data files, folders of them, or UCI names such as monk1.")
     ],
     model: Annotated[list[str] | None, typer.Option(metavar="NAME[,KEY=VALUE...]", help=_MODEL_HELP)] = None,
     noise: Annotated[list[str] | None, typer.Option(metavar="[KIND=]LEVELS", help=_NOISE_HELP)] = None,
@@ -72,6 +71,7 @@ def command(
 
     Exits 1 if a trial failed or a fit was not certified. Run it again to resume after an interruption.
     """
+    from pinsvm_cvx.data.sources import load_all
     from pinsvm_cvx.experiments import compare, specs
     from pinsvm_cvx.experiments.summaries import COSTS, PERCENTAGES
     from pinsvm_cvx.reporting.text import terminal_text
@@ -80,7 +80,7 @@ def command(
         raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(metrics)}")
     stages = specs.tuning_of(tuning, grid or [], budget, folds)
     models = specs.parse_models(model or specs.MODELS, stages)
-    datasets = _read(files, test or [], data_dir, reading)
+    datasets = load_all(files, test or [], data_dir, **reading)
     with experiment(out, seed, jobs, scheduler, store, no_store) as options:
         result = compare(
             models,
@@ -119,22 +119,3 @@ def experiment(
         kept = "" if no_store else " The finished trials are saved; run the same command to resume."
         typer.echo(f"Interrupted.{kept}", err=True)
         raise typer.Exit(130) from None
-
-
-def _read(files: list[str], tests: list[Path], data_dir: Path | None, reading: dict[str, Any]) -> Any:
-    from pinsvm_cvx.data.files import libsvm, read_data
-    from pinsvm_cvx.experiments.inputs import load
-
-    datasets = [load(file, data_dir, **reading) for file in files]
-    if tests and len(tests) != len(files):
-        raise ValueError(f"give --test once for each of the {len(files)} files, not {len(tests)} times")
-    for k, path in enumerate(tests):
-        train, test = datasets[k], read_data(path, **reading)
-        if train.features != test.features:
-            raise ValueError(f"{path} does not have the columns of {files[k]}, in the same order")
-        if libsvm.IS_LIBSVM in train.notes and libsvm.IS_LIBSVM in test.notes:
-            train, test = libsvm.aligned(train, test)
-        datasets[k] = replace(train, X_test=test.X, y_test=test.y, notes=(*train.notes, *test.notes))
-    if len({data.name for data in datasets}) < len(datasets):  # files of one name in several folders
-        return [replace(data, name=file) for file, data in zip(files, datasets, strict=True)]
-    return datasets

@@ -5,7 +5,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from pinsvm_cvx.data.datasets import Dataset
+from pinsvm_cvx.data.datasets import Dataset, Gaps
 from pinsvm_cvx.data.files import limits
 from pinsvm_cvx.data.files.cells import is_missing, is_number, number, quoted
 from pinsvm_cvx.data.files.labels import class_count, classes
@@ -62,6 +62,7 @@ def read_table(
     absent = {cell for cell in set(labels) if not cell or (spelling != "exact" and is_missing(cell))}
     unlabelled = np.array([cell in absent for cell in labels])
     holes = np.isnan(X)
+    gaps = None
     incomplete = unlabelled | holes.any(axis=1)
     if missing == "drop" and incomplete.any():
         if incomplete.all():
@@ -78,12 +79,12 @@ def read_table(
                 f"line {line_of[i]}, {layout.describe(features[j])}: the value is missing ({holes.sum():,} in all); "
                 "use --missing drop, median or mean"
             )
-        X = np.where(holes, (np.nanmedian if missing == "median" else np.nanmean)(X, axis=0), X)
-        notes.append(f"missing cells are filled with their column's {missing}: {holes.sum():,}")
+        gaps = Gaps(missing, holes)
+        notes.append(f"missing cells are filled with the training rows' {missing}: {holes.sum():,}")
 
     y, merged = classes(labels, line_of, layout.describe(target), layout.decimal, spelling)
     feature_names = tuple(layout.names[k] or f"column {k + 1}" for k in features)
-    return Dataset(name, X, y, features=feature_names, notes=(*notes, *merged))
+    return Dataset(name, X, y, features=feature_names, notes=(*notes, *merged), gaps=gaps).filled()
 
 
 def _find(column: Column, layout: Layout) -> int:
