@@ -47,7 +47,11 @@ class Conic(ConvexFunction):
         """What `function` does to a cvxpy vector at this moment: a PLQ if it is one, or else a Conic."""
         from pinsvm_cvx.losses.tracing import trace
 
-        tree = trace(function)
+        return Conic.from_tree(trace(function))
+
+    @staticmethod
+    def from_tree(tree: Node) -> ConvexFunction:
+        """The function of a tree that is convex by cvxpy's rules."""
         return as_plq(tree) or Conic(tree, *_domain_of(tree))._somewhere_finite()
 
     def _somewhere_finite(self) -> Conic:
@@ -116,17 +120,29 @@ class Conic(ConvexFunction):
     def times(self, factor: float) -> ConvexFunction:
         return Conic(linear([(factor, self.tree)]), *self.domain)
 
-    def shift(self, by: float) -> ConvexFunction:
-        return Conic(substitute(self.tree, {U: linear([(1, U)], -by)}), self.low + by, self.high + by)
+    def compose(self, a: float, b: float) -> ConvexFunction:
+        return Conic(substitute(self.tree, {U: linear([(a, U)], b)}), *sorted((end - b) / a for end in self.domain))
 
     def restrict(self, low: float, high: float) -> ConvexFunction:
         if low <= self.low and self.high <= high:
             return self
         return Conic(self.tree, max(low, self.low), min(high, self.high))._somewhere_finite()
 
+    def elementwise(self, u: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
+        import cvxpy as cp
+
+        entries, (constant, terms) = cp.vec(u, order="F"), summands(self.tree)
+        L, constraints = cp.Constant(np.full(u.size, constant)), self.within_domain(u)
+        for weight, term in terms:
+            if term.name == "call":
+                part, needed = term.data.elementwise(to_cvxpy(term.args[0], entries))
+                L, constraints = L + weight * part, constraints + needed
+            else:
+                L += weight * to_cvxpy(term, entries)
+        return cp.reshape(L, u.shape, order="F"), constraints
+
     def total(self, u: cp.Expression, C: Array) -> tuple[cp.Expression, list[cp.Constraint]]:
-        constraints = [u >= self.low] if self.low > -inf else []
-        constraints += [u <= self.high] if self.high < inf else []
+        constraints = self.within_domain(u)
         constant, terms = summands(self.tree)
         total = constant * C.sum()
         for weight, term in terms:
@@ -187,6 +203,8 @@ class Conjugate(Conic):
 
     def conjugate(self) -> Conic:
         return self.primal
+
+    elementwise = ConvexFunction.elementwise
 
     def total(self, u: cp.Expression, C: Array) -> tuple[cp.Expression, list[cp.Constraint]]:
         import cvxpy as cp

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from math import inf
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +16,19 @@ if TYPE_CHECKING:
 Array = NDArray[Any]
 Interval = tuple[float, float]
 EPS = float(np.finfo(float).eps)
+
+
+class Piece(NamedTuple):
+    """a·u² + b·u + c on [low, high]."""
+
+    low: float
+    high: float
+    a: float
+    b: float
+    c: float
+
+    def slope(self, u: float) -> float:
+        return self.b + 2 * self.a * u if self.a else self.b
 
 
 class ConvexFunction(ABC):
@@ -54,12 +68,30 @@ class ConvexFunction(ABC):
         """u ↦ factor·L(u), for a positive factor."""
 
     @abstractmethod
-    def shift(self, by: float) -> ConvexFunction:
-        """u ↦ L(u − by)."""
+    def compose(self, a: float, b: float) -> ConvexFunction:
+        """u ↦ L(a·u + b), for a ≠ 0."""
 
     @abstractmethod
     def restrict(self, low: float, high: float) -> ConvexFunction:
         """L on [low, high], and +inf elsewhere."""
+
+    def pieces(self) -> list[Piece]:
+        """The intervals on which L is one polynomial, from left to right; none unless it is piecewise quadratic."""
+        return []
+
+    def within_domain(self, u: cp.Expression) -> list[cp.Constraint]:
+        low, high = self.domain
+        return [*([u >= low] if low > -inf else []), *([u <= high] if high < inf else [])]
+
+    def elementwise(self, u: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
+        """L(u_i) in place i, in the form of `total`. This general way states each entry's epigraph on its own."""
+        import cvxpy as cp
+
+        bounds, entries, constraints = cp.Variable(u.size), cp.vec(u, order="F"), []
+        for i in range(u.size):
+            value, needed = self.total(entries[i : i + 1], np.ones(1))
+            constraints += [value <= bounds[i], *needed]
+        return cp.reshape(bounds, u.shape, order="F"), constraints
 
     def conjugate_total(self, lam: cp.Expression, C: Array) -> tuple[cp.Expression, list[cp.Constraint]]:
         """Σ C_i L*(λ_i / C_i) for cvxpy, in the form of `total`."""

@@ -91,7 +91,12 @@ class Loss:
             raise ValueError(f"{self.name} is a difference of convex losses; this needs a convex loss.")
         return self.function
 
-    def __call__(self, u: ArrayLike) -> Array:
+    def __call__(self, u: Any) -> Any:
+        """L of each entry of an array, or of a cvxpy expression."""
+        if hasattr(u, "is_dcp"):
+            from pinsvm_cvx.losses.atom import applied
+
+            return applied(copy(self), u)
         return self.function(u)
 
     @property
@@ -122,7 +127,14 @@ class Loss:
     def shift(self, by: float) -> Loss:
         """u ↦ L(u − by): the graph moves right. To move it up, add a number."""
         by = number("by", by)
-        return self._mapped(lambda part: part.shift(by), f"{self.name} shifted by {by:g}")
+        return self._mapped(lambda part: part.compose(1.0, -by), f"{self.name} shifted by {by:g}")
+
+    def compose(self, a: float, b: float = 0.0) -> Loss:
+        """u ↦ L(a·u + b), for a ≠ 0. With a = −1 the graph is mirrored."""
+        a, b = number("a", a), number("b", b)
+        if not a:
+            raise ValueError("a must not be 0, which makes the loss a constant.")
+        return self._mapped(lambda part: part.compose(a, b), f"{self.name} of {a:g}·u + {b:g}")
 
     def restrict(self, low: float = -inf, high: float = inf) -> Loss:
         """The loss on [low, high] and +inf elsewhere. The spread bound R is the interval [1 − R, 1 + R]."""

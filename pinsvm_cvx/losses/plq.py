@@ -11,23 +11,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinsvm_cvx.losses.function import EPS, Array, ConvexFunction, Interval
+from pinsvm_cvx.losses.function import EPS, Array, ConvexFunction, Interval, Piece
 
 if TYPE_CHECKING:
     import cvxpy as cp
-
-
-class Piece(NamedTuple):
-    """a·u² + b·u + c on [low, high]."""
-
-    low: float
-    high: float
-    a: float
-    b: float
-    c: float
-
-    def slope(self, u: float) -> float:
-        return self.b + 2 * self.a * u if self.a else self.b
 
 
 class Segment(NamedTuple):
@@ -159,9 +146,11 @@ class PLQ(ConvexFunction):
         vertices = list(zip(self.u, factor * self.s, strict=True))
         return PLQ.through(vertices, factor * self.left, factor * self.right, lambda u: factor * self(u))
 
-    def shift(self, by: float) -> PLQ:
-        moved = self.u + by
-        return PLQ(moved, self.s, self.left, self.right, float(self(self.u[_centre(moved, self.s)])))
+    def compose(self, a: float, b: float) -> PLQ:
+        way = 1 if a > 0 else -1
+        u, s = ((self.u - b) / a)[::way], (a * self.s)[::way]
+        left, right = (a * a * self.left, a * a * self.right)[::way]
+        return PLQ(u, s, left, right, float(self(self.u[::way][_centre(u, s)])))
 
     def restrict(self, low: float, high: float) -> ConvexFunction:
         ends = sorted({end for end in (low, high) if isfinite(end)})
@@ -190,11 +179,26 @@ class PLQ(ConvexFunction):
         """The pieces with no u further than `margin` inside them: a fit says nothing about these."""
         return [p for p in self._pieces if not np.any((p.low + margin < u) & (u < p.high - margin))]
 
+    def elementwise(self, u: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
+        """The tangent at the centre, plus a kink or a Huber function for each stretch of the graph beyond it."""
+        import cvxpy as cp
+
+        k = self.centre
+        L = self.s[k] * (u - self.u[k]) + self.value
+        for side, ray in ((-1, self.left), (1, self.right)):
+            outwards = list(zip(self.u[k::side], self.s[k::side], strict=True))
+            for (start, slope), (end, next_slope) in pairwise(outwards):
+                run, width, rise = cp.pos(side * (u - start)), abs(end - start), abs(next_slope - slope)
+                if rise:
+                    L += rise / (2 * width) * cp.huber(run, width) if width else rise * run
+            if 0 < ray < inf:
+                L += ray / 2 * cp.square(cp.pos(side * (u - outwards[-1][0])))
+        return L, self.within_domain(u)
+
     def total(self, u: cp.Expression, C: Array) -> tuple[cp.Expression, list[cp.Constraint]]:
         import cvxpy as cp
 
-        low, high = self.domain
-        constraints = [u >= low] * (low > -inf) + [u <= high] * (high < inf)
+        constraints = self.within_domain(u)
         if len(self._pieces) > 1 and any(piece.a for piece in self._pieces):
             return self._total_by_segments(u, C)
         if len(self._pieces) > 1:

@@ -6,9 +6,9 @@ from typing import cast
 
 from pinsvm_cvx.losses.conic import Conic, Conjugate
 from pinsvm_cvx.losses.expression import Node, U, affine, linear, summands
-from pinsvm_cvx.losses.function import ConvexFunction, Difference
+from pinsvm_cvx.losses.function import ConvexFunction, Difference, Piece
 from pinsvm_cvx.losses.notation import Notation
-from pinsvm_cvx.losses.plq import PLQ, Piece
+from pinsvm_cvx.losses.plq import PLQ
 from pinsvm_cvx.reporting.text import latex_text, terminal_text
 
 _Part = tuple[ConvexFunction, str, str]  # a function that a formula refers to, its symbol and its variable

@@ -142,7 +142,7 @@ def _entries(expression: cp.Expression) -> Array:
         groups = np.moveaxis(args[0], axes, range(-len(axes), 0)).reshape(expression.size, -1)
     else:
         groups = np.stack(np.broadcast_arrays(*args), axis=-1).reshape(-1, len(args))
-    return _objects([_atom(expression, tuple(group)) for group in groups], shape)
+    return _objects([node_of(expression, tuple(group)) for group in groups], shape)
 
 
 def _affine_entries(atom: cp.Expression, args: list[Array]) -> Array:
@@ -166,7 +166,7 @@ def _affine_entries(atom: cp.Expression, args: list[Array]) -> Array:
     return _objects(sums, atom.shape)
 
 
-def _atom(atom: cp.Expression, x: tuple[Node, ...]) -> Node:
+def node_of(atom: cp.Expression, x: tuple[Node, ...]) -> Node:
     """One entry of a nonlinear atom."""
     name = type(atom).__name__.lower().removesuffix("approx").removesuffix("atom")
     magnitudes = tuple(Node("abs", (x_j,)) for x_j in x)
