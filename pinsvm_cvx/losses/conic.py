@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import pairwise
 from math import inf, isfinite
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinsvm_cvx.losses.bisection import bisect
+from pinsvm_cvx.losses.curve import Curve, curve_of
 from pinsvm_cvx.losses.expression import (
     Node,
     U,
@@ -62,6 +64,10 @@ class Conic(ConvexFunction):
     @property
     def domain(self) -> Interval:
         return self.low, self.high
+
+    @cached_property
+    def curve(self) -> Curve:
+        return curve_of(self.tree, *self.domain)
 
     @property
     def searched(self) -> Interval:
@@ -203,6 +209,22 @@ class Conjugate(Conic):
 
     def conjugate(self) -> Conic:
         return self.primal
+
+    @cached_property
+    def curve(self) -> Curve:
+        """It has no formula. Its kinks are the slopes of the straight pieces of L."""
+        lines = filter(None, (affine(tree) for _, _, tree in self.primal.curve.stretches))
+        ends = [self.low, *sorted({slope for slope, _ in lines if self.low < slope < self.high}), self.high]
+        return Curve([(low, high, Node("opaque", (U,), (self, 0))) for low, high in pairwise(ends)])
+
+    @np.errstate(all="ignore")
+    def curvature(self, u: ArrayLike, side: int = 1) -> Array:
+        """1/L″ at the point where L has the slope u, and 0 while that point rests on a kink or an end."""
+        s = np.asarray(u, dtype=float)
+        x = self.slope(s.ravel(), side).reshape(s.shape)
+        low, high = self.primal.subgradient(x)
+        rests = np.isin(x, [*self.primal.curve.kinks, *self.primal.domain]) & (s < high if side > 0 else s > low)
+        return np.where(np.isinf(x), inf, np.where(rests, 0.0, 1 / self.primal.curvature(x, side)))[()]
 
     elementwise = ConvexFunction.elementwise
 

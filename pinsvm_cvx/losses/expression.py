@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.losses.function import EPS, Array
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -35,13 +35,18 @@ U = Node("variable")
 
 
 def linear(terms: Iterable[tuple[float, Node]], constant: float = 0.0) -> Node:
-    """constant + Σ weight·node, with nested sums opened and like terms gathered."""
+    """constant + Σ weight·node, with nested sums opened and like terms gathered.
+
+    Weights that cancel but for their round-off, as 3·0.1 and −0.3 do, leave no term.
+    """
     gathered: dict[Node, float] = {}
     for weight, node in terms:
         inner_constant, inner_terms = summands(node)
         constant += weight * inner_constant
         for inner_weight, inner in inner_terms:
-            gathered[inner] = gathered.get(inner, 0.0) + weight * inner_weight
+            before = gathered.get(inner, 0.0)
+            after = before + weight * inner_weight
+            gathered[inner] = 0.0 if abs(after) < 4 * EPS * abs(before) else after
     kept = {node: float(weight) for node, weight in gathered.items() if weight}
     if not constant and list(kept.values()) == [1.0]:
         return next(iter(kept))

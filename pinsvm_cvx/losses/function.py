@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 if TYPE_CHECKING:
     import cvxpy as cp
+
+    from pinsvm_cvx.losses.curve import Curve
 
 Array = NDArray[Any]
 Interval = tuple[float, float]
@@ -75,6 +78,15 @@ class ConvexFunction(ABC):
     def restrict(self, low: float, high: float) -> ConvexFunction:
         """L on [low, high], and +inf elsewhere."""
 
+    @property
+    @abstractmethod
+    def curve(self) -> Curve:
+        """L as smooth formulas between breaks."""
+
+    def curvature(self, u: ArrayLike, side: int = 1) -> Array:
+        """The second derivative to the right (side 1) or left (−1) of points of the domain."""
+        return np.maximum(self.curve.curvature(u, side), 0.0)
+
     def pieces(self) -> list[Piece]:
         """The intervals on which L is one polynomial, from left to right; none unless it is piecewise quadratic."""
         return []
@@ -105,5 +117,15 @@ class Difference:
     convex: ConvexFunction
     subtracted: ConvexFunction
 
+    @cached_property
+    def curve(self) -> Curve:
+        """The difference as one formula between each two breaks, in which what the parts share has cancelled."""
+        from pinsvm_cvx.losses.curve import curve_of
+        from pinsvm_cvx.losses.expression import Node, U, linear
+
+        first, second = (Node("call", (U,), part) for part in (self.convex, self.subtracted))
+        return curve_of(linear([(1, first), (-1, second)]), *self.convex.domain)
+
     def __call__(self, u: ArrayLike) -> Array:
-        return self.convex(u) - self.subtracted(u)
+        """The values, which are right even where the parts are far larger; NaN if no digit can be had."""
+        return self.curve(u)

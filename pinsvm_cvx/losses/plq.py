@@ -11,7 +11,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pinsvm_cvx.losses.curve import Curve
+from pinsvm_cvx.losses.expression import U, linear
 from pinsvm_cvx.losses.function import EPS, Array, ConvexFunction, Interval, Piece
+from pinsvm_cvx.losses.smooth import raised
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -174,6 +177,10 @@ class PLQ(ConvexFunction):
     def pieces(self) -> list[Piece]:
         """The maximal intervals on which L is one polynomial, from left to right."""
         return list(self._pieces)
+
+    @cached_property
+    def curve(self) -> Curve:
+        return Curve([(p.low, p.high, linear([(p.a, raised(U, 2)), (p.b, U)], p.c)) for p in self._pieces])
 
     def unreached(self, u: Array, margin: float = 1e-4) -> list[Piece]:
         """The pieces with no u further than `margin` inside them: a fit says nothing about these."""

@@ -8,10 +8,16 @@ from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.losses.function import EPS
 from pinsvm_cvx.theory.finding import Finding
 from pinsvm_cvx.theory.risk import ETA, THETA, conditional_risk, cost_of_wrong_sign, least_risk, minimiser, psi, reach
-from pinsvm_cvx.theory.shapes import lipschitz_constant, pinball_slopes, sample_points
+from pinsvm_cvx.theory.shapes import has_lost_digits, lipschitz_constant, pinball_slopes, sample_points
 
 _ROUND_OFF = 1e-12
-_NO_RISK = "the loss is infinite at f = 0, so no answer has a finite risk"
+_LOST_DIGITS = "the parts of the loss cancel beyond the digits that can be computed"
+
+
+def _why_no_risk(loss: Loss) -> str:
+    if reach(loss) < 0:
+        return "the loss is infinite at f = 0, so no answer has a finite risk"
+    return _LOST_DIGITS if has_lost_digits(loss) else ""
 
 
 def _plainest(broken: np.ndarray) -> int:
@@ -26,8 +32,8 @@ def bayes_rule(loss: Loss) -> Finding:
     For a pinball loss they must be f_c itself. The margin is the least minimiser over η > ½.
     """
     name = "Bayes rule (Theorem 1)"
-    if reach(loss) < 0:
-        return Finding(name, None, _NO_RISK)
+    if reason := _why_no_risk(loss):
+        return Finding(name, None, reason)
     low, high = minimiser(loss, ETA)
     values = {"eta": ETA, "least": low, "greatest": high}
     if (falls := np.isposinf(low) | np.isneginf(high)).any():
@@ -55,8 +61,8 @@ def bayes_rule(loss: Loss) -> Finding:
 def calibration(loss: Loss) -> Finding:
     """At every η ≠ ½, answers of the wrong sign cost more than the best. The margin is the least cost over |2η − 1|."""
     name = "calibration"
-    if reach(loss) < 0:
-        return Finding(name, None, _NO_RISK)
+    if reason := _why_no_risk(loss):
+        return Finding(name, None, reason)
     cost = cost_of_wrong_sign(loss)
     # Near η = ½ the cost is lost in round-off, but a convex risk's minimiser still shows its side.
     free = minimiser(loss, ETA)[0] <= _ROUND_OFF if loss.is_convex else (cost <= 0) & (THETA > 1e-4)
@@ -73,8 +79,8 @@ def excess_risk(loss: Loss) -> Finding:
     The paper's (10) is c = 1, and a pinball loss of slope c must reach c.
     """
     name = "excess risk (Theorem 2)"
-    if reach(loss) < 0:
-        return Finding(name, None, _NO_RISK)
+    if reason := _why_no_risk(loss):
+        return Finding(name, None, reason)
     if np.isneginf(least_risk(loss, ETA)).any():
         example = dict(bayes_rule(loss).counterexample or {})
         example["risk of t − risk of f_c"] = example.pop("risk of t") - example.pop("risk of f_c")
@@ -100,8 +106,8 @@ def excess_risk(loss: Loss) -> Finding:
 def best_bound(loss: Loss, seed: int = 0, trials: int = 2000) -> Finding:
     """ψ(excess error) ≤ excess risk, tried on random distributions and classifiers. The margin is the least slack."""
     name = "best bound ψ"
-    if reach(loss) < 0:
-        return Finding(name, None, _NO_RISK)
+    if reason := _why_no_risk(loss):
+        return Finding(name, None, reason)
     best = least_risk(loss, ETA)
     if np.isneginf(best).any():
         return Finding(name, None, "the risk has no minimum, so every excess risk is infinite")
@@ -124,8 +130,10 @@ def best_bound(loss: Loss, seed: int = 0, trials: int = 2000) -> Finding:
 
 def lipschitz(loss: Loss) -> Finding:
     """No chord is steeper than the constant found from the slopes. The margin is what the steepest leaves of it."""
-    name, constant = "Lipschitz constant", lipschitz_constant(loss)
-    if constant == inf:
+    name = "Lipschitz constant"
+    if has_lost_digits(loss):
+        return Finding(name, None, _LOST_DIGITS)
+    if (constant := lipschitz_constant(loss)) == inf:
         return Finding(name, None, "the slope is unbounded", values={"constant": inf})
     u = sample_points(loss)
     L = loss(u)

@@ -9,7 +9,7 @@ from scipy.optimize import isotonic_regression
 from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.losses.bisection import bisect
 from pinsvm_cvx.losses.function import EPS, Array
-from pinsvm_cvx.theory.shapes import breaks, parts
+from pinsvm_cvx.theory.shapes import breaks, has_lost_digits
 
 # θ = 2η − 1. The risk is symmetric about η = ½, and losses go wrong near ½ and 1 first.
 THETA = np.r_[1e-6, 1e-5, 1e-4, 1e-3, np.arange(1, 200) / 200, 1 - 10.0 ** -np.arange(3, 13)]
@@ -46,6 +46,8 @@ def minimiser(loss: Loss, eta: ArrayLike, most: float = inf) -> tuple[Array, Arr
     eta = _probabilities(eta)
     if reach(loss) < 0:
         raise ValueError(f"{loss.name} is infinite at f = 0, so its conditional risk is infinite everywhere.")
+    if has_lost_digits(loss):
+        raise ValueError(f"The parts of {loss.name} cancel beyond the digits that can be computed.")
     start, end = -min(reach(loss), _FAR), min(reach(loss), _FAR, most)
     search = _by_slopes if loss.is_convex else _by_grid
     with np.errstate(all="ignore"):
@@ -71,8 +73,8 @@ def _by_grid(loss: Loss, eta: Array, start: float, end: float) -> tuple[Array, A
     risks = conditional_risk(loss, eta[:, None], t)
     risks[np.isnan(risks)] = inf
     least = risks.min(axis=1, keepdims=True)
-    # The parts cancel, so their round-off grows with their own size and not with the risk's.
-    noise = 8 * EPS * sum(np.abs(parts(loss)[1](1 + side * t)) for side in (-1, 1))
+    right, wrong = (loss.function.curve.measure(1 + side * t)[1] for side in (-1, 1))
+    noise = eta[:, None] * right + (1 - eta[:, None]) * wrong
     noise = np.where(np.isfinite(noise), noise, 0.0) + 4 * EPS * np.abs(least)
     best = risks - noise <= (risks + noise).min(axis=1, keepdims=True)
     t = np.where((np.abs(t) == _GRID_END) & (reach(loss) > _GRID_END), t * inf, t)

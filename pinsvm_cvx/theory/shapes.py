@@ -1,6 +1,6 @@
 """What kind of loss this is, judged by its graph and not by its name."""
 
-from math import inf
+from math import inf, isfinite
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def parts(loss: Loss) -> tuple[ConvexFunction, ...]:
 
 
 def breaks(loss: Loss) -> Array:
-    return np.concatenate([[], *(part.u for part in parts(loss) if isinstance(part, PLQ))])
+    return np.array([*loss.function.curve.breaks, *filter(isfinite, loss.domain)])
 
 
 def is_plq(loss: Loss) -> bool:
@@ -36,8 +36,10 @@ def is_plq(loss: Loss) -> bool:
 def slope_range(function: ConvexFunction | Difference, left: Array, right: Array) -> tuple[Array, Array]:
     """Bounds on the function's slopes between `left` and `right`."""
     if isinstance(function, Difference):
-        (a, b), (c, d) = (slope_range(part, left, right) for part in (function.convex, function.subtracted))
-        return a - d, b - c
+        curve = function.curve
+        points = [left, right, *(np.clip(u, left, right) for u in curve.breaks)]
+        slopes = [curve.slope(u, side) for u in points for side in (-1, 1)]
+        return np.min(slopes, axis=0), np.max(slopes, axis=0)
     return function.subgradient(left)[0], function.subgradient(right)[1]
 
 
@@ -45,6 +47,12 @@ def sample_points(loss: Loss) -> Array:
     """Points of the domain at every scale, and the loss's breaks."""
     sizes = np.geomspace(1e-3, 1e6, 400)
     return np.unique(np.clip(np.r_[0, -sizes, sizes, breaks(loss)], *loss.domain))
+
+
+def has_lost_digits(loss: Loss) -> bool:
+    """Whether the parts of a difference cancel so far that some of its values cannot be computed."""
+    sizes = 10.0 ** np.arange(7)
+    return not loss.is_convex and bool(np.isnan(loss(np.r_[-sizes, sizes])).any())
 
 
 def lipschitz_constant(loss: Loss) -> float:
@@ -57,8 +65,7 @@ def lipschitz_constant(loss: Loss) -> float:
         last = function.subgradient(high)[0] if high < inf else loss.slopes[1]
         return float(np.abs(np.r_[first, last]).max())
     u = sample_points(loss)
-    with np.errstate(invalid="ignore"):
-        left, right = np.abs(np.subtract(function.convex.subgradient(u), function.subtracted.subgradient(u)))
+    left, right = (np.abs(function.curve.slope(u, side)) for side in (-1, 1))
     slopes = np.nan_to_num(np.r_[left[u > low], right[u < high]], nan=inf, posinf=inf)
     nearer = np.r_[u[u > low], u[u < high]]
     still_growing = slopes.max() > 1.001 * slopes[np.abs(nearer) < 1e5].max(initial=0)

@@ -1,0 +1,298 @@
+"""A function of u as smooth formulas between breaks, and the splitting of an expression tree into one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property, reduce
+from itertools import combinations, pairwise
+from math import inf, isfinite, nan
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pinsvm_cvx.losses import smooth
+from pinsvm_cvx.losses.expression import Node, U, affine, linear, substitute
+from pinsvm_cvx.losses.function import EPS, Array, Interval
+from pinsvm_cvx.losses.smooth import apply, constant, derivative, minus, product, raised
+
+MOST_BREAKS = 200
+_ACCURACIES = (smooth.ACCURACY, smooth.ACCURACY, 1e-8)  # of values, slopes and curvatures
+_BLOCK = 8192  # entries whose intermediate results stay in the processor's cache
+_DISTANCES = np.r_[np.geomspace(1e-9, 1e-2, 57)[:-1], np.geomspace(1e-2, 1e2, 257)[:-1], np.geomspace(1e2, 1e12, 81)]
+_OFFSETS = np.r_[-_DISTANCES[::-1], 0, _DISTANCES]
+_RECOMPUTED = 4  # of the points of a search at which floating point fails, mpmath takes this many
+
+Stretch = tuple[float, float, Node]  # a smooth tree, and the ends between which it holds
+
+
+class Curve:
+    """Smooth trees on adjacent intervals. Beyond the first and the last, the function is +inf."""
+
+    def __init__(self, stretches: Sequence[Stretch]) -> None:
+        self.stretches: list[Stretch] = list(stretches)
+        self.breaks = np.array([high for _, high, _ in self.stretches[:-1]], dtype=float) + 0.0
+        self.domain: Interval = self.stretches[0][0], self.stretches[-1][1]
+        self._derivatives = {(k, 0): tree for k, (_, _, tree) in enumerate(self.stretches)}
+
+    def tree(self, k: int, order: int = 0) -> Node:
+        """The formula of stretch k, or that of its first or second derivative."""
+        if (k, order) not in self._derivatives:
+            self._derivatives[k, order] = derivative(self.tree(k, order - 1))
+        return self._derivatives[k, order]
+
+    @cached_property
+    def scale(self) -> float:
+        """How much the function changes over a margin of 1. Errors are measured against it where the value is less."""
+        u = np.clip([0.0, 1, -1, 2, -2, 10, -10], *self.domain)
+        values, errors = np.empty((2, len(u)))
+        for k, rows in self._places(u, 1):
+            values[rows], errors[rows] = smooth.estimate(self.tree(k), u[rows])
+        with np.errstate(invalid="ignore"):
+            changes = np.abs(values - values[0])
+        return float(next(iter(changes[changes > 1e3 * (errors + errors[0])]), 1.0))
+
+    def _places(self, u: Array, side: int) -> Iterator[tuple[int, Array | slice]]:
+        if len(self.stretches) == 1:
+            yield 0, slice(None)
+            return
+        places = np.searchsorted(self.breaks, u, "right" if side > 0 else "left")
+        for k in np.flatnonzero(np.bincount(places)):
+            yield int(k), np.flatnonzero(places == k)
+
+    def measure(self, u: ArrayLike, order: int = 0, side: int = 1) -> tuple[Array, Array]:
+        """The derivative of that order to the right (side 1) or left (−1) of each u, and a bound on its error."""
+        u = np.asarray(u, dtype=float)
+        points, found = np.clip(u.ravel(), *self.domain), np.empty((2, u.size))
+        for start in range(0, u.size, _BLOCK):
+            block, (values, errors) = points[start : start + _BLOCK], found[:, start : start + _BLOCK]
+            for k, rows in self._places(block, side):
+                tree = self.tree(k, order)
+                values[rows], errors[rows] = smooth.evaluate(tree, block[rows], self.scale, side, _ACCURACIES[order])
+        found[0, np.isnan(points)] = nan
+        return found[0].reshape(u.shape), found[1].reshape(u.shape)
+
+    def __call__(self, u: ArrayLike) -> Array:
+        u = np.asarray(u, dtype=float)
+        return np.where((u < self.domain[0]) | (u > self.domain[1]), inf, self.measure(u)[0])[()]
+
+    def slope(self, u: ArrayLike, side: int = 1) -> Array:
+        """The slope on one side. It is −inf left of the domain and +inf right of it."""
+        u, (low, high) = np.asarray(u, dtype=float), self.domain
+        slope = self.measure(u, 1, side)[0]
+        if high < inf:
+            slope[(u > high) | ((u == high) & (side > 0))] = inf
+        if low > -inf:
+            slope[(u < low) | ((u == low) & (side < 0))] = -inf
+        return slope[()]
+
+    def curvature(self, u: ArrayLike, side: int = 1) -> Array:
+        return self.measure(u, 2, side)[0][()]
+
+    def jumps(self, order: int) -> Array:
+        """By how much the value (order 0) or the slope (1) rises at each break; 0 where that is only round-off."""
+        (left, left_error), (right, right_error) = (self.measure(self.breaks, order, side) for side in (-1, 1))
+        with np.errstate(invalid="ignore"):
+            # A break is itself rounded, which moves the two sides apart by their next derivatives.
+            steepness = sum(np.abs(self.measure(self.breaks, order + 1, side)[0]) for side in (-1, 1))
+            moved = 64 * EPS * np.abs(self.breaks) * np.nan_to_num(steepness, posinf=0)
+            noise = 8 * (left_error + right_error) + moved + smooth.ACCURACY * np.maximum(np.abs(left), self.scale)
+            return np.where((np.abs(right - left) <= noise) & np.isfinite(noise), 0.0, right - left)
+
+    @cached_property
+    def kinks(self) -> Array:
+        """The points at which the slope jumps."""
+        return self.breaks[self.jumps(1) != 0]
+
+    @cached_property
+    def grids(self) -> list[Array]:
+        """For each stretch, points of it that are dense wherever its formula can change quickly."""
+        return [grid(low, high, landmarks(tree, low, high)) for low, high, tree in self.stretches]
+
+
+def grid(low: float, high: float, centres: Sequence[float] = ()) -> Array:
+    """Points strictly between low and high, at every scale of distance from 0, the ends and the centres."""
+    around = np.unique([0.0, *centres, *filter(isfinite, (low, high))])
+    u = np.unique(np.r_[(around[:, None] + _OFFSETS).ravel(), _inside(low, high)])
+    return u[(low < u) & (u < high)]
+
+
+def _inside(low: float, high: float) -> float:
+    if isfinite(low) and isfinite(high):
+        return low / 2 + high / 2
+    return low + 1 + abs(low) if isfinite(low) else high - 1 - abs(high) if isfinite(high) else 0.0
+
+
+def sample(tree: Node, u: Array) -> tuple[Array, Array]:
+    """Those of the points u at which the tree can be evaluated, and its values there; 0 where they are round-off."""
+    values, errors = smooth.estimate(tree, u)
+    if len(failed := np.flatnonzero(~np.isfinite(errors) | np.isnan(values))):
+        few = failed[np.linspace(0, len(failed) - 1, _RECOMPUTED).astype(int)]
+        values[failed] = nan
+        values[few], errors[few] = smooth.evaluate(tree, u[few], 1.0)[0], 0.0
+    known = ~np.isnan(values)
+    return u[known], np.where(np.abs(values) > errors, values, 0.0)[known]
+
+
+def sign_changes(tree: Node, u: Array) -> list[float]:
+    """The roots of a tree between those of the increasing points u at which its signs differ."""
+    u, values = sample(tree, u)
+    signed = np.flatnonzero(values)
+    changes = np.flatnonzero(np.diff(np.sign(values[signed])))[: MOST_BREAKS + 1]
+    return [_root(tree, u[signed[k]], u[signed[k + 1]], np.sign(values[signed[k]])) for k in changes]
+
+
+def _root(tree: Node, low: float, high: float, first_sign: float) -> float:
+    """Narrow the interval 128-fold at a time. Of the numbers that are a root up to round-off, take the shortest."""
+    for _ in range(12):
+        u, values = sample(tree, np.linspace(low, high, 129))
+        after = u[values * first_sign < 0].min(initial=high)
+        before = u[(values * first_sign > 0) & (u < after)].max(initial=low)
+        if (before, after) == (low, high):
+            break
+        low, high = before, after
+    middle = low / 2 + high / 2
+    return next(x for x in (0.0, *(float(f"{middle:.{k}g}") for k in range(1, 18))) if low <= x <= high or x == middle)
+
+
+def roots(tree: Node, low: float, high: float, touching: bool = False) -> list[float]:
+    """Where a smooth tree changes sign between low and high; with `touching`, also where it only reaches 0."""
+    if line := affine(tree):
+        return [-line[1] / line[0]] if line[0] and low < -line[1] / line[0] < high else []
+    u = grid(low, high, landmarks(tree, low, high))
+    turns = sign_changes(derivative(tree), u)  # two close roots have one between them
+    found = sign_changes(tree, np.union1d(u, turns))
+    if touching and turns:
+        at, values = sample(tree, np.array(turns))
+        found += list(at[values == 0])
+    return sorted(found)
+
+
+def landmarks(tree: Node, low: float, high: float) -> list[float]:
+    """Where the argument of some function in the tree is 0 or turns. A narrow bump or a steep step lies at one."""
+    found: list[float] = []
+    for x in dict.fromkeys(node.args[0] for node in smooth.nodes(tree) if len(node.args) == 1 and node.name != "sum"):
+        if affine(x):
+            found += roots(x, low, high)
+        else:
+            u = grid(low, high, found)
+            found += sign_changes(x, u)[:8] + sign_changes(derivative(x), u)[:8]
+    return found
+
+
+def curve_of(tree: Node, low: float = -inf, high: float = inf) -> Curve:
+    """Split a tree at its kinks. On each stretch like terms are gathered, so that they cancel exactly."""
+    return Curve(split(tree, low, high))
+
+
+def split(node: Node, low: float, high: float) -> list[Stretch]:
+    """The stretches between low and high on each of which the node is one smooth formula."""
+    if node.name == "variable":
+        return [(low, high, node)]
+    inner = [split(arg, low, high) for arg in node.args]
+    stretches: list[Stretch] = []
+    for start, end in _intervals(low, high, [end for arg in inner for _, end, _ in arg]):
+        x = [next(tree for _, last, tree in arg if last >= _inside(start, end)) for arg in inner]
+        switches = _switches(node, x)
+        singular = roots(x[0], start, end, touching=True) if _is_singular_at_zero(node) else []
+        for a, b in _intervals(start, end, [*singular, *(u for s in switches for u in roots(s, start, end))]):
+            tree = _branch(node, x, [sign_between(switch, a, b) for switch in switches])
+            if stretches and stretches[-1][2] == tree and a not in singular and not _is_singular(tree, a):
+                a = stretches.pop()[0]
+            stretches.append((a, b, tree))
+        if len(stretches) > MOST_BREAKS:
+            raise ValueError(f"The loss has more than {MOST_BREAKS} pieces.")
+    return stretches
+
+
+def _intervals(low: float, high: float, breaks: list[float]) -> Iterator[Interval]:
+    """The intervals between the breaks, without the slivers that round-off leaves between two copies of one."""
+    ends = [low]
+    for u in sorted(breaks):
+        if min(u - ends[-1], high - u) > 64 * EPS * abs(u) and u < high:
+            ends.append(float(u))
+    return pairwise([*ends, high])
+
+
+def _is_singular_at_zero(node: Node) -> bool:
+    return node.name == "log" or (node.name == "raised" and (node.data < 0 or not node.data.is_integer()))
+
+
+def _is_singular(tree: Node, u: float) -> bool:
+    """Whether a root, a logarithm or a quotient in the tree meets 0 at u, as in the kink of √(u²)."""
+    arguments = (node.args[0] for node in smooth.nodes(tree) if _is_singular_at_zero(node))
+    return any(not sample(x, np.array([u]))[1].all() for x in arguments)
+
+
+def sign_between(tree: Node, low: float, high: float) -> float:
+    """The sign of a tree that does not change it between low and high."""
+    if line := affine(tree):
+        return float(np.sign(line[0] * _inside(low, high) + line[1]))
+    return float(np.sign(np.sign(sample(tree, grid(low, high))[1]).sum()))
+
+
+def _switches(node: Node, x: list[Node]) -> list[Node]:
+    """Expressions at whose changes of sign the node changes its formula."""
+    match node.name:
+        case "maximum" | "minimum":
+            return [minus(first, second) for first, second in combinations(x, 2)]
+        case "abs" | "if_positive":
+            return x[:1]
+        case "norm":
+            return x
+        case "huber":
+            return [linear([(1, x[0])], level) for level in (-node.data, node.data)]
+        case "call":
+            return [linear([(1, x[0])], -end) for end in node.data.curve.breaks]
+    return []
+
+
+def _branch(node: Node, x: list[Node], signs: list[float]) -> Node:
+    """The node's smooth formula where its arguments are x and its switches have these signs."""
+    match node.name:
+        case "sum":
+            return linear(zip(node.data[1], x, strict=True), node.data[0])
+        case "product":
+            return product(*x)
+        case "maximum" | "minimum":
+            way, order = (
+                1 if node.name == "maximum" else -1,
+                dict(zip(combinations(range(len(x)), 2), signs, strict=True)),
+            )
+            return x[reduce(lambda best, k: best if way * order[best, k] >= 0 else k, range(len(x)))]
+        case "abs":
+            return linear([(signs[0], x[0])])
+        case "if_positive":
+            return x[1] if signs[0] > 0 else x[2]
+        case "huber":
+            side = 1 if signs[0] > 0 else -1 if signs[1] < 0 else 0
+            return linear([(2 * side * node.data, x[0])], -(node.data**2)) if side else _power(x[0], 2)
+        case "call":
+            return _rebuilt(substitute(node.data.curve.tree(sum(sign >= 0 for sign in signs)), {U: x[0]}))
+        case "power" | "raised":
+            return _power(x[0], node.data)
+        case "norm":
+            powers = (_power(linear([(sign, x_j)]), node.data) for sign, x_j in zip(signs, x, strict=True))
+            return raised(linear((1, power) for power in powers), 1 / node.data)
+        case "xexp":
+            return product(x[0], apply("exp", x[0]))
+        case "entr":
+            return product(constant(-1), x[0], apply("log", x[0]))
+        case "rel_entr":
+            return product(x[0], minus(apply("log", x[0]), apply("log", x[1])))
+        case "log_sum_exp":
+            return reduce(lambda a, b: linear([(1, a), (1, apply("logistic", minus(b, a)))]), x)
+        case "opaque":
+            return node._replace(args=tuple(x))
+    return apply(node.name, x[0])
+
+
+def _power(x: Node, p: float) -> Node:
+    """The square of a line is multiplied out, so that it can cancel against another."""
+    if p == 2 and (line := affine(x)):
+        return linear([(line[0] * line[0], raised(U, 2)), (2 * line[0] * line[1], U)], line[1] * line[1])
+    return raised(x, p)
+
+
+def _rebuilt(tree: Node) -> Node:
+    """A smooth tree in the form that `_branch` gives, after a substitution."""
+    return _branch(tree, [_rebuilt(arg) for arg in tree.args], []) if tree.args else tree

@@ -1,0 +1,268 @@
+"""Expression trees without kinks: their derivatives, and values that neither overflow nor cancel.
+
+A value is computed in floating point together with a bound on its error. Where that bound is too large,
+or an intermediate result overflows, mpmath computes the value again with as many digits as it needs.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from functools import cache
+from math import inf, nan, pi, sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from pinsvm_cvx.losses.expression import Node, linear, summands
+from pinsvm_cvx.losses.function import EPS, Array
+
+ACCURACY = 1e-12  # of a value, relative to the larger of itself and the loss's scale
+_LEAST_ACCURACY = 1e-6  # a value that cannot be had to this accuracy is NaN
+_MOST_BITS = 1 << 15
+_UNDERFLOW = float(np.finfo(float).tiny)
+_PRECISION_LOCK = threading.Lock()  # mpmath keeps its precision in a shared context
+
+
+def constant(x: float) -> Node:
+    return linear([], x)
+
+
+def as_constant(node: Node) -> float | None:
+    return node.data[0] if node.name == "sum" and not node.args else None
+
+
+def minus(first: Node, second: Node) -> Node:
+    return linear([(1, first), (-1, second)])
+
+
+def product(*factors: Node) -> Node:
+    """The product, with its numbers gathered in front and equal factors as a power."""
+    weight, exponents = 1.0, dict[Node, float]()
+    for factor in factors:
+        offset, terms = summands(factor)
+        if not terms:
+            weight *= offset
+            continue
+        if not offset and len(terms) == 1:
+            weight, factor = weight * terms[0][0], terms[0][1]
+        for part in factor.args if factor.name == "product" else (factor,):
+            base, p = (part.args[0], part.data) if part.name == "raised" else (part, 1.0)
+            exponents[base] = exponents.get(base, 0.0) + p
+    kept = tuple(base if p == 1 else Node("raised", (base,), p) for base, p in exponents.items() if p)
+    if not (weight and kept):
+        return constant(weight)
+    return linear([(weight, Node("product", kept) if len(kept) > 1 else kept[0])])
+
+
+@np.errstate(all="ignore")
+def raised(base: Node, p: float) -> Node:
+    """The real power. Unlike cvxpy's, an odd one is defined for a negative base."""
+    if (x := as_constant(base)) is not None:
+        return constant(float(np.float64(x) ** p))
+    if base.name == "raised" and float(p).is_integer():
+        return raised(base.args[0], base.data * p)
+    return constant(1) if not p else base if p == 1 else Node("raised", (base,), float(p))
+
+
+@np.errstate(all="ignore")
+def apply(name: str, x: Node) -> Node:
+    """A function of `PRIMITIVES`."""
+    number = as_constant(x)
+    return Node(name, (x,)) if number is None else constant(float(PRIMITIVES[name].fast(number)))
+
+
+class Primitive(NamedTuple):
+    """A function in floating point and in mpmath, its derivative, and a bound on that from x and the value."""
+
+    fast: Callable[[Any], Any]
+    precise: Callable[[Any, Any], Any]
+    derivative: Callable[[Node], Node]
+    gain: Callable[[Any, Any], Any]
+
+
+def _exp(mp: Any, x: Any) -> Any:
+    """Even the exponent of exp(exp(1e6)) would have 400,000 digits."""
+    return mp.exp(x) if abs(x) < 1e300 else mp.inf if x > 0 else mp.zero if x < 0 else mp.nan
+
+
+def _negated(x: Node) -> Node:
+    return linear([(-1, x)])
+
+
+PRIMITIVES: dict[str, Primitive] = {
+    "exp": Primitive(np.exp, _exp, lambda x: apply("exp", x), lambda x, v: v),
+    "log": Primitive(np.log, lambda mp, x: mp.log(x), lambda x: raised(x, -1), lambda x, v: 1 / abs(x)),
+    "logistic": Primitive(
+        lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+        lambda mp, x: max(x, 0) + mp.log1p(_exp(mp, -abs(x))),
+        lambda x: apply("sigmoid", x),
+        lambda x, v: v / (1 + v) * 2,
+    ),
+    "sigmoid": Primitive(
+        special.expit,
+        lambda mp, x: 1 / (1 + _exp(mp, -x)),
+        lambda x: product(apply("sigmoid", x), apply("sigmoid", _negated(x))),
+        lambda x, v: v * (1 - v),
+    ),
+    "atan": Primitive(
+        np.arctan,
+        lambda mp, x: mp.atan(x),
+        lambda x: raised(linear([(1, raised(x, 2))], 1), -1),
+        lambda x, v: 1 / (1 + x * x),
+    ),
+    "erf": Primitive(
+        special.erf,
+        lambda mp, x: mp.erf(x),
+        lambda x: linear([(2 / sqrt(pi), apply("exp", _negated(raised(x, 2))))]),
+        lambda x, v: 2 / (1 + x * x),
+    ),
+    "sin": Primitive(
+        np.sin, lambda mp, x: mp.sin(x) if abs(x) < 1e300 else mp.nan, lambda x: apply("cos", x), lambda x, v: 1
+    ),
+    "cos": Primitive(
+        np.cos,
+        lambda mp, x: mp.cos(x) if abs(x) < 1e300 else mp.nan,
+        lambda x: _negated(apply("sin", x)),
+        lambda x, v: 1,
+    ),
+}
+
+
+def derivative(node: Node) -> Node:
+    """The derivative in u. An "opaque" node holds a convex function that has no formula, and an order of derivative."""
+    match node.name:
+        case "variable":
+            return constant(1)
+        case "sum":
+            return linear((weight, derivative(term)) for weight, term in summands(node)[1])
+        case "product":
+            return linear(
+                (1, product(*node.args[:k], derivative(x), *node.args[k + 1 :])) for k, x in enumerate(node.args)
+            )
+        case "raised":
+            outer = linear([(node.data, raised(node.args[0], node.data - 1))])
+        case "opaque":
+            outer = node._replace(data=(node.data[0], node.data[1] + 1))
+        case _:
+            outer = PRIMITIVES[node.name].derivative(node.args[0])
+    return product(outer, derivative(node.args[0]))
+
+
+def nodes(node: Node) -> Iterator[Node]:
+    """The node and all below it, the innermost first."""
+    for arg in node.args:
+        yield from nodes(arg)
+    yield node
+
+
+def _sized(node: Node, u: Any, mp: Any, known: dict[int, tuple[Any, Any]]) -> tuple[Any, Any]:
+    """The value at u, and a size whose multiple by the unit of round-off bounds its error. `mp` is None for floats."""
+    if node.name == "variable":
+        return u, 0.0
+    if id(node) in known:
+        return known[id(node)]
+    inner = [_sized(arg, u, mp, known) for arg in node.args]
+    if node.name == "sum":
+        v, size = node.data[0], abs(node.data[0])
+        for weight, (x, x_size) in zip(node.data[1], inner, strict=True):
+            v, size = v + weight * x, size + abs(weight) * (abs(x) + x_size)
+    elif node.name == "product":
+        v, size = inner[0]
+        for x, x_size in inner[1:]:
+            v, size = v * x, size * abs(x) + abs(v) * (x_size + abs(x))
+    else:
+        x, x_size = inner[0]
+        v, gain = _unary(node, x, mp)
+        size = abs(v) + (gain * x_size if node.args[0].name != "variable" else 0) + (0 if mp else _UNDERFLOW)
+    known[id(node)] = v, size
+    return v, size
+
+
+def _unary(node: Node, x: Any, mp: Any) -> tuple[Any, Any]:
+    """A function of one argument, and the factor by which it passes on that argument's error."""
+    if node.name == "opaque":
+        if mp:
+            raise ArithmeticError("A function without a formula has no further digits.")
+        function, order = node.data
+        x = np.clip(x, *function.domain)
+        slope = np.where(x < function.domain[1], *function.subgradient(x)[::-1])
+        return (function(x) if order == 0 else slope if order == 1 else function.curvature(x)), abs(slope)
+    if node.name == "log" or (node.name == "raised" and not node.data.is_integer()):
+        x = max(x, mp.zero) if mp else np.maximum(x, 0.0)  # at the end of a piece, round-off can make it negative
+    if node.name == "raised":
+        return x**node.data, abs(node.data * x ** (node.data - 1))
+    primitive = PRIMITIVES[node.name]
+    v = primitive.precise(mp, x) if mp else primitive.fast(x)
+    return v, primitive.gain(x, v)
+
+
+@np.errstate(all="ignore")
+def estimate(node: Node, u: Array) -> tuple[Array, Array]:
+    """Floating-point values at a vector u, and bounds on their errors, which are not finite after an overflow."""
+    v, size = _sized(node, u, None, {})
+    return v + np.zeros(u.shape), 2 * EPS * size + np.zeros(u.shape)
+
+
+@np.errstate(all="ignore")
+def is_accurate(values: Array, errors: Array, scale: float, accuracy: float = ACCURACY) -> Array:
+    return (errors <= accuracy * np.maximum(np.abs(values), scale)) & np.isfinite(values)
+
+
+def evaluate(node: Node, u: Array, scale: float, side: int = 1, accuracy: float = ACCURACY) -> tuple[Array, Array]:
+    """Values at a vector u to the accuracy asked for, and bounds on their errors; NaN where no digit can be had.
+
+    Where the formula reads 0/0 or 0·∞, the value is the limit from the right (side 1) or the left (−1).
+    """
+    values, errors = estimate(node, u)
+    doubtful = np.flatnonzero(~is_accurate(values, errors, scale, accuracy))
+    if len(doubtful := doubtful[np.isfinite(u[doubtful])]):
+        points, places = np.unique(u[doubtful], return_inverse=True)
+        with _PRECISION_LOCK:
+            again = np.array([_limit(node, float(x), scale, side) for x in points])[places]
+        rough = values[doubtful]
+        kept = np.isnan(again) & (is_accurate(rough, errors[doubtful], scale, _LEAST_ACCURACY) | np.isinf(rough))
+        values[doubtful] = np.where(kept, rough, again)
+        errors[doubtful] = np.where(kept, errors[doubtful], EPS * np.maximum(np.abs(again), EPS * scale))
+    return values, errors
+
+
+@cache
+def _context() -> Any:
+    import mpmath
+
+    return mpmath.MPContext()
+
+
+def _limit(node: Node, u: float, scale: float, side: int) -> float:
+    try:
+        return _precise(node, u, 0.0, scale)
+    except ZeroDivisionError:
+        near, nearer = (_precise_or_nan(node, u, side * 2.0**-k, scale) for k in (400, 800))
+        if abs(nearer - near) <= ACCURACY * max(abs(near), scale):
+            return nearer if abs(nearer) > EPS**2 * scale else 0.0
+        return nearer * inf
+    except ArithmeticError:
+        return nan
+
+
+def _precise_or_nan(node: Node, u: float, offset: float, scale: float) -> float:
+    try:
+        return _precise(node, u, offset, scale)
+    except ArithmeticError:
+        return nan
+
+
+def _precise(node: Node, u: float, offset: float, scale: float) -> float:
+    """The value at u + offset, with more and more bits until cancellation leaves a float's worth of them."""
+    mp, bits = _context(), 1024 if offset else 128
+    while bits <= _MOST_BITS:
+        mp.prec = bits
+        v, size = _sized(node, mp.mpf(u) + offset, mp, {})
+        if not (mp.isfinite(v) and mp.isfinite(size)):
+            return float(v)
+        if mp.ldexp(size, 64 - bits) <= max(abs(v), EPS * scale):
+            return float(v)
+        bits *= 4
+    return nan
