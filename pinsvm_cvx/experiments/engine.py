@@ -3,28 +3,28 @@
 import warnings
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import product
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
-from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.exceptions import FitFailedWarning
 
 from pinsvm_cvx.data.datasets import Scaling
-from pinsvm_cvx.experiments import inputs
-from pinsvm_cvx.experiments.fingerprint import UNREADABLE, fingerprint, versions
-from pinsvm_cvx.experiments.nested import Plan
+from pinsvm_cvx.experiments.fingerprint import fingerprint, versions
+from pinsvm_cvx.experiments.imports import temporary_imports
+from pinsvm_cvx.experiments.jobs import Job, Record
+from pinsvm_cvx.experiments.layout import Layout
 from pinsvm_cvx.experiments.results import Comparison
-from pinsvm_cvx.experiments.settings import check_count, parameters
+from pinsvm_cvx.experiments.settings import check_count
 from pinsvm_cvx.experiments.splits import Draw, Noise, derive_seed
 from pinsvm_cvx.experiments.store import Store
-from pinsvm_cvx.experiments.trial import Measure, Record, run_trial, tune_shared
-from pinsvm_cvx.experiments.workers import Job, Runner, runner
+from pinsvm_cvx.experiments.trial import Measure
+from pinsvm_cvx.experiments.workers import Runner, runner
+from pinsvm_cvx.reporting.errors import NotCertifiedWarning
 
 
 def compare(
@@ -82,7 +82,7 @@ def compare(
     -------
     Comparison
         Its `trials` is a data frame with a row for each trial. A failed trial is a row with an `error`;
-        failures and uncertified fits also raise a warning.
+        failures, skipped settings and uncertified fits also raise a warning.
     """
     check_count("repeats", repeats, 1)
     check_count("seed", seed, 0)
@@ -91,122 +91,32 @@ def compare(
     if not (isinstance(train_size, Real) and 0 < float(train_size) < 1):
         check_count("train_size, unless it is a share between 0 and 1,", train_size, 2)
     draws = [Draw(Noise(), derive_seed(seed, k), train_size, max_train, scaling) for k in range(repeats)]
-    layout = _Layout(models, datasets, noise, tuning, draws, measure)
-    run = {
-        "started": datetime.now(UTC).isoformat(timespec="microseconds"),
-        "protocol": layout.protocol() | {"seed": int(seed)},
-        "versions": versions(),
-        "trials": layout.rows,
-    }
     saved = Store(None if store is True else store) if store else None
-    with runner(n_jobs, scheduler) as run_jobs:
-        if saved:
-            saved.begin(fingerprint(layout.rows), run)
-        work = _Work(run_jobs, saved, progress)
-        work.finish("LS-SVM tuning", layout.searches)
-        reused = work.finish("Trials", layout.trial_jobs(work.records))
+    with temporary_imports():  # a module that only the trials import is read afresh by the next call
+        layout = Layout(models, datasets, noise, tuning, draws, measure, saved)
+        run = {
+            "started": datetime.now(UTC).isoformat(timespec="microseconds"),
+            "protocol": layout.protocol() | {"seed": int(seed)},
+            "versions": versions(),
+            "trials": layout.rows,
+        }
+        with runner(n_jobs, scheduler) as run_jobs:
+            if saved:
+                saved.begin(fingerprint(layout.rows), run)
+                for name, reason in layout.unseen.items():
+                    warnings.warn(f"the trials of {name!r} are never reused, since their code {reason}", stacklevel=2)
+            work = _Work(run_jobs, saved, progress, dict(layout.saved))
+            work.finish("LS-SVM tuning", layout.searches)
+            reused = work.finish("Trials", layout.trial_jobs(work.records))
     result = Comparison.from_records(run, work.records.get, reused)
     for message, category in (
         (result.failure_note(), FitFailedWarning),
-        (result.uncertified_note(), ConvergenceWarning),
+        (result.skipped_note(), FitFailedWarning),
+        (result.uncertified_note(), NotCertifiedWarning),
     ):
         if message:
             warnings.warn(message, category, stacklevel=2)
     return result
-
-
-class _Layout:
-    """Every trial of a comparison and the shared searches before them, each under a key of its content."""
-
-    def __init__(
-        self, models: Any, datasets: Any, noise: Any, tuning: Any, draws: list[Draw], measure: Measure | None
-    ) -> None:
-        self.models = inputs.named_models(models)
-        self.noises = inputs.noise_conditions(noise)
-        self.shared, nested = inputs.tuning_stages(tuning)
-        self.kernels = self.shared.kernels(self.models) if self.shared else {}
-        self.plans = nested.plans(self.models) if nested else {}
-        self.sources = inputs.named_sources(datasets)
-        self.draws, self.measure = draws, measure
-        self.rows: list[Record] = []
-        self.searches: dict[str, Job] = {}
-        self._trials: dict[str, tuple[Any, Draw, str, str | None]] = {}
-        self._check_data()
-        self._lay_out()
-
-    def _check_data(self) -> None:
-        for (name, source), noise in product(self.sources.items(), self.noises):
-            try:
-                data = replace(self.draws[0], noise=noise).checked(source)
-                if self.shared:
-                    self.shared.check(data)
-            except ValueError as error:
-                raise ValueError(f"data set {name!r}: {error}") from error
-
-    def _lay_out(self) -> None:
-        self.data_keys = {
-            name: fingerprint(s if callable(s) else (s.X, s.y, s.X_test, s.y_test, s.gaps))
-            for name, s in self.sources.items()
-        }
-        model_keys = {
-            name: fingerprint((model, _variants(model, self.plans.get(name)), self.measure))
-            for name, model in self.models.items()
-        }
-        for name, key in [*self.data_keys.items(), *model_keys.items()]:
-            if key.startswith(UNREADABLE):
-                message = f"{name!r} holds something that cannot be pickled, so its trials are never reused"
-                warnings.warn(message, stacklevel=4)
-        for (dataset, source), noise, (repeat, draw) in product(
-            self.sources.items(), self.noises, enumerate(self.draws)
-        ):
-            draw = draw if noise.is_clean else replace(draw, noise=noise)  # all kinds share their level 0
-            split = fingerprint((versions(), self.data_keys[dataset], draw))
-            for name in self.models:
-                search = None
-                if name in self.kernels:
-                    search = fingerprint((split, self.shared, self.kernels[name]))
-                    self.searches[search] = Job(tune_shared, source, (draw, self.shared, self.kernels[name]))
-                key = fingerprint((split, search, model_keys[name]))
-                self._trials[key] = source, draw, name, search
-                labels = {"dataset": dataset, "noise": noise.name, "level": noise.level, "repeat": repeat}
-                self.rows.append(labels | {"model": name, "seed": draw.seed, "key": key, "search": search})
-
-    def trial_jobs(self, records: Mapping[str, Record]) -> dict[str, Job]:
-        """The trials, given the shared searches; a failed search leaves none."""
-        jobs = {}
-        for key, (source, draw, name, search) in self._trials.items():
-            chosen = records[search].get("chosen") if search else {}
-            if chosen is not None:
-                arguments = draw, self.models[name], chosen, self.plans.get(name), self.measure
-                jobs[key] = Job(run_trial, source, arguments)
-        return jobs
-
-    def protocol(self) -> Record:
-        """All that a reader needs to know of the experiment, in the types of JSON."""
-        first = self.draws[0]
-        return {
-            "models": {name: " ".join(repr(model).split()) for name, model in self.models.items()},
-            "datasets": {
-                name: {
-                    "fingerprint": self.data_keys[name],
-                    "split": "drawn" if callable(s) else "random" if s.y_test is None else "fixed",
-                    "notes": list(getattr(s, "notes", ())),
-                }
-                for name, s in self.sources.items()
-            },
-            "noise": [[noise.name, noise.level] for noise in self.noises],
-            "lssvm": self.shared and self.shared.described() | {"models": list(self.kernels)},
-            "nested": {name: plan.described() for name, plan in self.plans.items()},
-            "repeats": len(self.draws),
-            "train_size": float(first.train_size),
-            "max_train": first.max_train and int(first.max_train),
-            "scaling": first.scaling,
-        }
-
-
-def _variants(model: Any, plan: Plan | None) -> Any:
-    """The plan with the model at each of its settings: a family of losses may change at one value only."""
-    return plan and (plan, [clone(model).set_params(**clone(parameters(model, s, 1.0), safe=False)) for s in plan.grid])
 
 
 @dataclass
@@ -214,13 +124,10 @@ class _Work:
     run_jobs: Runner
     store: Store | None
     progress: bool
-    records: dict[str, Record] = field(default_factory=dict)
+    records: dict[str, Record]
 
     def finish(self, title: str, jobs: Mapping[str, Job]) -> int:
-        """Get a record for every job, and say how many came from the store. Failures are tried again."""
-        for key in jobs:
-            if self.store and (record := self.store.get(key)) and "error" not in record:
-                self.records[key] = record
+        """Get a record for every job, and say how many came from the store."""
         waiting = {key: job for key, job in jobs.items() if key not in self.records}
         reused = len(jobs) - len(waiting)
         if not waiting:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from pinsvm_cvx.reporting.storage import replacing
 from pinsvm_cvx.reporting.text import cell_text, latex_text, table, terminal_text
 
 _MARKDOWN = {c: "\\" + c for c in "\\`*_[]#"} | {c: f"&#{ord(c)};" for c in "&<>|$~"}
@@ -88,9 +87,6 @@ def csv_text(frame: pd.DataFrame) -> str:
     return safe.rename(columns=cell_text).to_csv(index=False, lineterminator="\n")
 
 
-def write_files(folder: str | Path, texts: Mapping[str, str]) -> list[Path]:
-    """Write each text whole or not at all."""
+def write_texts(folder: Path, texts: Mapping[str, str]) -> None:
     for name, text in texts.items():
-        with replacing(Path(folder) / name) as draft:
-            draft.write_text(text, encoding="utf-8", newline="")
-    return [Path(folder) / name for name in texts]
+        (folder / name).write_text(text, encoding="utf-8", newline="")

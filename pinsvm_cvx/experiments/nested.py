@@ -1,16 +1,23 @@
 """Tuning each model by cross-validation inside the training part, on a budget that is the same for all."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GridSearchCV, ParameterGrid
+from sklearn.model_selection import GridSearchCV, ParameterGrid, cross_val_score
 
 from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.estimators import MarginEstimator
 from pinsvm_cvx.estimators.tuning import MarginClassifierCV
+from pinsvm_cvx.experiments.jobs import failure
 from pinsvm_cvx.experiments.settings import (
     RELATIVE_GAMMA,
     Search,
@@ -27,6 +34,7 @@ from pinsvm_cvx.kernels.scale import scale_gamma
 # Twenty settings each, so that a model without a width loses nothing by the equal budget.
 _WITH_WIDTH = {"C": [0.1, 1.0, 10.0, 100.0, 1000.0], RELATIVE_GAMMA: [1 / 16, 1 / 4, 1.0, 4.0]}
 _WITHOUT_WIDTH = {"C": np.geomspace(1e-3, 100, 20).tolist()}
+_FAILED = -1e100  # the score of a fit that failed; NaN would draw a second warning from the search
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,7 @@ class Nested:
     Parameters
     ----------
     grid : dict, optional
-        `{parameter: values}`, of which each model takes the parameters that it has, or
+        `{parameter: values}`, of which each model takes the parameters that it or its loss has, or
         `{model's name: {parameter: values}}`. "relative_gamma" gives gamma in multiples of 1 / (d · Var X),
         and "relative_C" gives C in multiples of the model's own, or of LS-SVM's choice.
         By default twenty settings of C and, where there is one, gamma. A model with no grid is not tuned.
@@ -106,20 +114,66 @@ class Plan:
         return {"grid": values, **counts, "scoring": self.scoring}
 
     def fit(self, model: Any, data: Dataset, draw: Draw) -> tuple[Any, Search, float]:
-        """The model refitted at its best setting, the search, and the seconds that the refit took."""
+        """The model refitted at its best setting, the search, and the seconds that the refit took.
+
+        A setting at which the model cannot be fitted is skipped. If all are, the first one's error is raised.
+        """
         drawn = np.random.default_rng(draw.seed_for("settings")).permutation(len(self.grid))[: self.budget]
         settings = [self.grid[k] for k in np.sort(drawn)]
         unit = scale_gamma(data.X)
-        points = [{name: [value] for name, value in parameters(model, s, unit).items()} for s in settings]
+        arguments = [parameters(model, setting, unit) for setting in settings]
         folds = stratified_folds(self.folds, draw.seed_for("folds"))
+        scores, certified = self._cross_validated(model, arguments, data, folds)
+        errors: dict[int, Exception] = {}
+        for k in np.flatnonzero(~(scores > _FAILED / 1e6)).tolist():  # a search does not keep what a fit raised
+            with _noting(errors, k):
+                scores[k] = self._score(_configured(model, arguments[k]), data, folds)
+        for best in [k for k in np.argsort(-scores, kind="stable").tolist() if k not in errors]:
+            with _noting(errors, best):
+                start = perf_counter()
+                fitted = _configured(model, arguments[best]).fit(data.X, data.y)
+                seconds = perf_counter() - start
+                break
+        else:
+            raise errors[0]
+        tried = [
+            plain(setting | ({"score": None} | failure(errors[k]) if k in errors else {"score": scores[k]}))
+            for k, setting in enumerate(settings)
+        ]
+        is_certified = None if certified is None else bool(np.delete(certified, list(errors)).all())
+        return fitted, Search(settings[best], tried, is_certified), seconds
+
+    def _cross_validated(self, model: Any, arguments: list[Setting], data: Dataset, folds: Any) -> tuple[NDArray, Any]:
+        """Each setting's score, which is hugely negative if a fit failed, and whether its fits were certified."""
         is_ours = isinstance(model, MarginEstimator)
         searcher = MarginClassifierCV if is_ours else GridSearchCV
         scoring = None if is_ours and self.scoring == "accuracy" else self.scoring  # a scorer costs a third of a fit
-        search = searcher(model, points, cv=folds, scoring=scoring, error_score="raise")
-        search.fit(data.X, data.y)
-        scores = search.cv_results_["mean_test_score"]
-        if not np.isfinite(scores).all():
+        points = [{name: [value] for name, value in setting.items()} for setting in arguments]
+        search = searcher(model, points, cv=folds, scoring=scoring, refit=False, error_score=_FAILED)
+        try:
+            with warnings.catch_warnings(action="ignore", category=FitFailedWarning):
+                results = search.fit(data.X, data.y).cv_results_
+        except (ValueError, TypeError):  # every fit failed, or a loss refused a value before any fit
+            return np.full(len(points), _FAILED), None
+        return np.array(results["mean_test_score"]), results.get("certified")
+
+    def _score(self, model: Any, data: Dataset, folds: Any) -> float:
+        score = cross_val_score(model, data.X, data.y, cv=folds, scoring=self.scoring, error_score="raise").mean()
+        if not np.isfinite(score):
             raise ValueError(f"{self.scoring} is undefined on some folds; use fewer folds")
-        tried = [plain({**setting, "score": score}) for setting, score in zip(settings, scores, strict=True)]
-        found = Search(settings[search.best_index_], tried, getattr(search, "certified_", None))
-        return search.best_estimator_, found, search.refit_time_
+        return score
+
+
+def _configured(model: Any, arguments: Setting) -> Any:
+    return clone(model).set_params(**clone(arguments, safe=False))
+
+
+@contextmanager
+def _noting(errors: dict[int, Exception], setting: int) -> Iterator[None]:
+    """Note an error against a setting. A lack of memory is no property of the setting, and fails the trial."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        errors[setting] = error

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from pinsvm_cvx.experiments import diagrams, significance, summaries
-from pinsvm_cvx.experiments.export import Sheet, csv_text, latex_document, write_files
+from pinsvm_cvx.experiments import diagrams, differences, significance, summaries
+from pinsvm_cvx.experiments.export import Sheet, csv_text, latex_document, write_texts
 from pinsvm_cvx.experiments.store import Store
-from pinsvm_cvx.experiments.summaries import CELL, COSTS
+from pinsvm_cvx.experiments.summaries import CELL, COSTS, PERCENTAGES
+from pinsvm_cvx.reporting.storage import OutputFolder
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Record = dict[str, Any]
 JSON_FORMAT = {"format": "pinsvm-comparison", "version": 1}
+TEXT_FILES = ("trials.csv", "comparison.json", "summary.md", "summary.tex")
 LABELS = [*CELL, "repeat", "model"]
 _TYPES = {
     **dict.fromkeys(["accuracy", "balanced_accuracy", "auc"], "float"),
@@ -46,11 +48,13 @@ class Comparison:
         A row for each data set, noise level, repeat and model: the metrics, `certified` (NA for a model
         without a certificate), the chosen parameters as `param_NAME`, the `seed`, and any `error` or `warning`.
     searches : DataFrame
-        A row for each setting that tuning tried, with its `score`.
+        A row for each setting that tuning tried, with its `score`, or the `error` for which it was skipped.
     protocol, versions : dict
         Also in `trials.attrs`.
     reused : int
         How many trials came from the store.
+    outcomes : dict
+        By a trial's labels, what the tests need to know of its test rows.
     """
 
     trials: pd.DataFrame
@@ -58,6 +62,7 @@ class Comparison:
     protocol: Record
     versions: dict[str, str]
     reused: int = 0
+    outcomes: dict[tuple[Any, ...], Record] = field(default_factory=dict)
 
     @classmethod
     def load(cls, store: str | Path | None = None, run: int = -1) -> Comparison:
@@ -72,7 +77,7 @@ class Comparison:
     @classmethod
     def from_records(cls, run: Record, get: Callable[[str], Record | None], reused: int = 0) -> Comparison:
         """Assemble a run, given the way to each of its records."""
-        rows, tried, seen = [], [], set()
+        rows, tried, seen, outcomes = [], [], set(), {}
         for trial in run["trials"]:
             labels = {name: trial[name] for name in LABELS}
             shared = (trial["search"] and get(trial["search"])) or {}
@@ -82,6 +87,7 @@ class Comparison:
                 row["tune_seconds"] += shared.get("tune_seconds", 0)
             measures = {f"measure_{k}" if k in row else k: v for k, v in record.get("measures", {}).items()}
             rows.append(row | measures | _prefixed(record.get("chosen", {})))
+            outcomes[tuple(labels.values())] = record.get("outcomes", {})
             tried += [labels | _prefixed(score) for score in record.get("scores", ())]
             if "scores" in shared and (split := (*(trial[name] for name in CELL), trial["search"])) not in seen:
                 seen.add(split)
@@ -90,7 +96,8 @@ class Comparison:
         trials = pd.DataFrame(rows).astype(_TYPES)
         trials.attrs = {"protocol": run["protocol"], "versions": run["versions"]}
         searches = pd.DataFrame(tried, columns=None if tried else [*LABELS, "score"])
-        return cls(trials, searches, run["protocol"], run["versions"], reused)
+        searches["error"] = searches.pop("error") if "error" in searches else None
+        return cls(trials, searches, run["protocol"], run["versions"], reused, outcomes)
 
     def select(self, **labels: Any) -> Comparison:
         """The part with the given `dataset`, `noise`, `level`, `repeat` or `model`; each a value or a list."""
@@ -121,6 +128,19 @@ class Comparison:
     def uncertified_note(self) -> str:
         return self._note(~self.trials["certified"].fillna(True), "had an uncertified fit", "warning")
 
+    def skipped_note(self) -> str:
+        skipped = self.searches[self.searches["error"].notna()]
+        if skipped.empty:
+            return ""
+        first = skipped.iloc[0]
+        setting = ", ".join(
+            f"{name}={first[f'param_{name}']}" for name in self.protocol["nested"][first["model"]]["grid"]
+        )
+        return (
+            f"Tuning skipped {len(skipped)} of the {len(self.searches)} settings tried, which could not be fitted. "
+            f"The first is {setting}, for {first['model']} on {first['dataset']}: {first['error']}"
+        )
+
     def _note(self, marked: pd.Series, what: str, column: str) -> str:
         if not marked.any():
             return ""
@@ -131,7 +151,8 @@ class Comparison:
     def summary(self, metric: str = "accuracy") -> Sheet:
         """Mean ± deviation with the best in bold, beside the majority class; has `to_markdown`, `to_latex`."""
         warned = self.trials["warning"].notna() & self.trials["certified"].fillna(True)
-        problems = self.failure_note(), self.uncertified_note(), self._note(warned, "warned", "warning")
+        problems = [self.failure_note(), self.skipped_note(), self.uncertified_note()]
+        problems.append(self._note(warned, "warned", "warning"))
         notes = [*summaries.protocol_notes(self.protocol), *filter(None, problems)]
         return summaries.summary_sheet(self.trials, self._checked(metric), notes)
 
@@ -147,19 +168,32 @@ class Comparison:
         return significance.rank_tests(self._paired(metric).groupby(CELL).mean().groupby("dataset").mean())
 
     def differences(self, metric: str = "accuracy", reference: str | None = None) -> pd.DataFrame:
-        """Each model's mean lead over `reference` (the first model) in each cell, with a corrected t-test."""
+        """Each model's mean lead over `reference` (the first model) in each cell, and whether it is luck.
+
+        `test` names the test, which depends on the rows that the repeats share. `p` is its p-value, and `p_holm`
+        is corrected by Holm's method for the number of rows in this table.
+        """
         scores = self._paired(metric) * (-1 if metric in COSTS else 1)
         reference = next(iter(scores), None) if reference is None else reference
         if reference not in scores:
             raise ValueError(f"the reference must be a model with results, one of {list(scores)}")
         sizes = self.trials.groupby("dataset")[["n_test", "n_train"]].mean()
+        ratios = sizes["n_test"] / sizes["n_train"]
+        if metric not in PERCENTAGES:  # it may depend on the training rows alone, which swaps the parts' roles
+            ratios = 1 / ratios if metric in COSTS else np.maximum(ratios, 1 / ratios)
         rows = []
         for (dataset, noise, level), cell in scores.groupby(CELL, sort=False):
+            design = self.protocol["datasets"][dataset]["split"]
             for model in scores.columns.drop(reference):
-                lead = cell[model] - cell[reference]
-                test = significance.resampled_t_test(lead, sizes["n_test"][dataset] / sizes["n_train"][dataset])
-                rows.append((dataset, noise, level, model, reference, lead.mean(), *test))
-        return pd.DataFrame(rows, columns=[*CELL, "model", "reference", "difference", "standard_error", "p"])
+                leads = (cell[model] - cell[reference]).to_numpy()
+                pairs = [
+                    (self.outcomes.get((*at, model), {}), self.outcomes.get((*at, reference), {})) for at in cell.index
+                ]
+                verdict = differences.compared(leads, design, metric, pairs, ratios[dataset])
+                rows.append((dataset, noise, level, model, reference, leads.mean(), *verdict))
+        table = pd.DataFrame(rows, columns=[*CELL, "model", "reference", "difference", *differences.Verdict._fields])
+        p = table["p"].dropna().astype(float)
+        return table.assign(p_holm=pd.Series(significance.holm(p.to_numpy()), p.index))
 
     def _paired(self, metric: str) -> pd.DataFrame:
         """Split by model, higher being better; without models that have no score, and splits that lack one."""
@@ -220,24 +254,30 @@ class Comparison:
         return json.dumps(JSON_FORMAT | content, indent=1) + "\n"
 
     def save(self, folder: str | Path, metric: str = "accuracy", picture_format: str = "png") -> list[Path]:
-        """Write the trials, the tables and every picture that applies. Returns the files."""
-        texts = {
-            "trials.csv": self.to_csv(),
-            "comparison.json": self.to_json(),
-            "summary.md": self.to_markdown(metric),
-            "summary.tex": self.to_latex(metric),
+        """Write the trials, the tables and every picture that applies. Returns the files.
+
+        They replace all that an earlier comparison saved in the folder. If a file that pinsvm_cvx did not write
+        is in the way, FileExistsError is raised and nothing is written.
+        """
+        texts = dict(
+            zip(
+                TEXT_FILES,
+                [self.to_csv(), self.to_json(), self.to_markdown(metric), self.to_latex(metric)],
+                strict=True,
+            )
+        )
+        drawers: dict[str, Callable[[], Any]] = {
+            "critical-difference": lambda: self.plot_critical_difference(metric),
+            "noise": lambda: self.plot_noise(metric),
+            "parameters": lambda: diagrams.heat_maps(self.searches, self.protocol),
         }
-        files = write_files(folder, texts)
-        pictures: dict[str, Callable[[], Any]] = {}
-        if self._can_rank(metric):
-            pictures["critical-difference"] = lambda: self.plot_critical_difference(metric)
-        if self.trials["level"].nunique() > 1:
-            pictures["noise"] = lambda: self.plot_noise(metric)
-        if len(self.searches):
-            pictures["parameters"] = lambda: diagrams.heat_maps(self.searches, self.protocol)
-        for name, draw in pictures.items():
-            files.append(diagrams.save(draw(), Path(folder) / f"{name}.{picture_format}"))
-        return files
+        names = picture_names(self._can_rank(metric), self.trials["level"].nunique() > 1, len(self.searches) > 0)
+        pictures = {f"{name}.{picture_format}": drawers[name] for name in names}
+        with OutputFolder(folder).writing([*texts, *pictures], replaces=drawers) as drafts:
+            write_texts(drafts, texts)
+            for name, draw in pictures.items():
+                diagrams.save(draw(), drafts / name)
+        return [Path(folder) / name for name in [*texts, *pictures]]
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -246,5 +286,11 @@ class Comparison:
         return self.summary().to_markdown()
 
 
+def picture_names(can_rank: bool, has_levels: bool, is_tuned: bool) -> list[str]:
+    """The pictures that `Comparison.save` draws."""
+    applies = {"critical-difference": can_rank, "noise": has_levels, "parameters": is_tuned}
+    return [name for name in applies if applies[name]]
+
+
 def _prefixed(setting: Record) -> Record:
-    return {name if name == "score" else f"param_{name}": value for name, value in setting.items()}
+    return {name if name in ("score", "error") else f"param_{name}": value for name, value in setting.items()}

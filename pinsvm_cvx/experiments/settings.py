@@ -1,4 +1,4 @@
-"""Hyper-parameters by their short names, on a model or on the last step of a pipeline."""
+"""Hyper-parameters by their short names, on a model or on the classifier or loss inside it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,13 +9,18 @@ import numpy as np
 from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import Pipeline
 
+from pinsvm_cvx.losses import Loss
+
 Setting = dict[str, Any]
 RELATIVE_GAMMA, RELATIVE_C = "relative_gamma", "relative_C"
 
 
 @dataclass(frozen=True)
 class Search:
-    """What a round of tuning chose, and the cross-validated score of each setting that it tried."""
+    """What a round of tuning chose, and the cross-validated score of each setting that it tried.
+
+    A setting that was skipped has an "error" and no score.
+    """
 
     chosen: Setting
     scores: list[Setting] = field(default_factory=list)
@@ -28,18 +33,30 @@ def last_step(model: Any) -> Any:
 
 
 def full_name(model: Any, name: str) -> str | None:
-    """The name under which `model.set_params` takes a parameter, or None if the model has no use for it."""
-    if name == RELATIVE_GAMMA:
-        return full_name(model, "gamma") if kernel_of(model) in ("rbf", "poly", "sigmoid") else None
-    if name == RELATIVE_C:
-        return full_name(model, "C")
-    if name == "gamma" and kernel_of(model) == "linear":
-        return None
-    if name in model.get_params():
-        return name
-    if isinstance(model, Pipeline) and (inner := full_name(model[-1], name)):
-        return f"{model.steps[-1][0]}__{inner}"
-    return None
+    """The name under which `model.set_params` takes a parameter, or None if the model has no use for it.
+
+    A name that is not the model's own is looked for in its losses, and in the classifier that it wraps.
+    """
+    own = {RELATIVE_GAMMA: "gamma", RELATIVE_C: "C"}.get(name, name)
+    is_unused = name == "gamma" and kernel_of(model) == "linear"
+    is_unused |= name == RELATIVE_GAMMA and kernel_of(model) not in ("rbf", "poly", "sigmoid")
+    if own in model.get_params() and not is_unused:
+        return own
+    found = [f"{key}__{inner}" for key, part in _parts(model).items() if (inner := full_name(part, name))]
+    if len(found) > 1:
+        raise ValueError(f"{name!r} may mean {' or '.join(found)}; write the one that you mean")
+    return next(iter(found), None)
+
+
+def _parts(model: Any) -> dict[str, Any]:
+    if isinstance(model, Pipeline):
+        return dict(model.steps[-1:])
+    given = model.get_params(deep=False)
+    parts = {key: part for key, part in given.items() if isinstance(part, Loss)}
+    tunes_itself = "param_grid" in given or "param_distributions" in given
+    if hasattr(given.get("estimator"), "get_params") and not tunes_itself:
+        parts["estimator"] = given["estimator"]
+    return parts
 
 
 def kernel_of(model: Any) -> Any:
@@ -48,7 +65,7 @@ def kernel_of(model: Any) -> Any:
 
 def parameters(model: Any, setting: Setting, gamma_unit: float) -> Setting:
     """A setting as arguments of `model.set_params`."""
-    units = {RELATIVE_GAMMA: gamma_unit, RELATIVE_C: getattr(last_step(model), "C", None)}
+    units = {RELATIVE_GAMMA: gamma_unit, RELATIVE_C: model.get_params().get(full_name(model, RELATIVE_C))}
     return {
         str(full_name(model, name)): value * units[name] if name in units else value for name, value in setting.items()
     }

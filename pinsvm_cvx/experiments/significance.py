@@ -1,4 +1,4 @@
-"""Ranks and tests over data sets (Demšar, JMLR 2006), and over the repeats of one (Nadeau and Bengio, 2003).
+"""Ranks and tests over data sets (Demšar, JMLR 2006).
 
 `scores` has a column for each model, and higher is better.
 """
@@ -69,12 +69,3 @@ def wins_ties_losses(scores: pd.DataFrame) -> pd.DataFrame:
             lead = (scores[model] - scores[opponent]).round(DIGITS)
             rows.append((model, opponent, (lead > 0).sum(), (lead == 0).sum(), (lead < 0).sum()))
     return pd.DataFrame(rows, columns=["model", "opponent", "wins", "ties", "losses"])
-
-
-def resampled_t_test(differences: ArrayLike, test_over_train: float) -> tuple[float, float]:
-    """The standard error and p-value of a mean paired difference, widened because the splits overlap."""
-    d = np.asarray(differences, dtype=float)
-    if len(d) < 2 or np.ptp(d.round(DIGITS)) == 0:  # repeats that all agree say nothing of the error
-        return np.nan, np.nan
-    error = float(np.sqrt((1 / len(d) + test_over_train) * d.var(ddof=1)))
-    return error, float(2 * stats.t.sf(abs(d.mean()) / error, len(d) - 1))

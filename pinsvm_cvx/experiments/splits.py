@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.model_selection import train_test_split
 from sklearn.utils import assert_all_finite
@@ -17,7 +18,7 @@ from pinsvm_cvx.experiments import noise
 Source = Dataset | Callable[[int], Any]
 BOTH_PARTS = "gaussian-both"
 MOST_DENSE_CELLS = 200_000_000
-_STREAMS = ("sample", "split", "training noise", "test noise", "folds", "settings", "model")
+_STREAMS = ("sample", "split", "training noise", "test noise", "folds", "settings", "model", "halves")
 
 
 @dataclass(frozen=True)
@@ -81,22 +82,30 @@ class Draw:
         """An independent seed for each use of randomness, so that adding noise never moves the split."""
         return derive_seed(self.seed, _STREAMS.index(purpose))
 
+    def sample(self, source: Source) -> Dataset:
+        """The data set of this repeat, before it is split."""
+        return as_dataset(source(self.seed_for("sample")), "sample") if callable(source) else source
+
     def prepare(self, source: Source) -> Dataset:
         """A private copy of the data as every model sees it."""
-        data = as_dataset(source(self.seed_for("sample")), "sample") if callable(source) else source
-        data = replace(self._split(data), gaps=None)  # noise is added to the filled cells, which then stay
+        data = replace(
+            self._split(self.sample(source)), gaps=None
+        )  # noise is added to the filled cells, which then stay
         data = self.noise.apply(data, self.seed_for("training noise"), self.seed_for("test noise"))
         return data.scaled(self.scaling)
 
     def _split(self, data: Dataset) -> Dataset:
-        seed = self.seed_for("split")
-        if data.y_test is not None:
-            data = replace(data, X=data.X.copy(), y=data.y.copy(), X_test=data.X_test.copy())
-            return data.subsample(self.max_train or len(data.y), seed)
+        if data.y_test is None:
+            return data.split(*self.parts(data))
+        data = replace(data, X=data.X.copy(), y=data.y.copy(), X_test=data.X_test.copy())
+        return data.subsample(self.max_train or len(data.y), self.seed_for("split"))
+
+    def parts(self, data: Dataset) -> list[NDArray]:
+        """The positions of the training rows and of the test rows, in a data set without a test part."""
         rows = self.train_size if self.train_size >= 1 else self.train_size * len(data.y) + 0.5
         rows = min(int(rows), self.max_train or int(rows))
-        parts = train_test_split(np.arange(len(data.y)), train_size=rows, stratify=data.y, random_state=seed)
-        return data.split(*parts)
+        seed = self.seed_for("split")
+        return train_test_split(np.arange(len(data.y)), train_size=rows, stratify=data.y, random_state=seed)
 
     def checked(self, source: Source) -> Dataset:
         """`prepare`, raising now what would fail every trial on this data."""

@@ -4,6 +4,7 @@
     records/KEY.json     a finished trial or shared search, or the error that ended it
     runs/KEY.json        a call of `compare`: when it started, its protocol and versions, and its trials' keys
 
+A record may lack `reads` and `outcomes`, which release 0.1.0 did not write.
 Every file appears whole, by a rename, so a kill leaves nothing to repair and runs may share a store.
 """
 
@@ -65,7 +66,7 @@ def _read(path: Path) -> dict[str, Any] | None:
     """None if the file is absent, or was cut short by a power failure; its work is then done again."""
     try:
         content = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, NotADirectoryError, PermissionError, ValueError):
         return None
     return content if isinstance(content, dict) and content else None
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pinsvm_cvx.experiments.differences import EXPLANATIONS
 from pinsvm_cvx.experiments.export import Sheet
 from pinsvm_cvx.experiments.significance import DIGITS, RankTests
 
@@ -91,14 +92,20 @@ def differences_sheet(differences: pd.DataFrame, metric: str) -> Sheet:
     rows = [
         [
             *(row.dataset, row.noise, f"{row.level:g}", row.model, shown(row.difference, metric)),
-            *(("-", "-") if np.isnan(row.p) else (shown(row.standard_error, metric), f"{row.p:.2g}")),
+            *(
+                ["-"] * 3
+                if np.isnan(row.p)
+                else [shown(row.standard_error, metric), f"{row.p:.2g}", f"{row.p_holm:.2g}"]
+            ),
+            row.test,
         ]
         for row in differences.itertuples()
     ]
-    headers = ["Data set", "Noise", "Level", "Model", "Difference", "Standard error", "p"]
+    headers = ["Data set", "Noise", "Level", "Model", "Difference", "Standard error", "p", "Holm's p", "Test"]
     title = f"Paired differences from {differences['reference'].iloc[0]}, in {metric_title(metric)}"
-    note = "The t-test is corrected for overlapping splits, but not for the number of rows in this table."
-    return Sheet(title, headers, rows, [note], labels=4)
+    notes = [f'Test "{name}": {EXPLANATIONS[name]}.' for name in differences["test"].unique()]
+    notes.append("Holm's p is corrected for the number of rows in this table.")
+    return Sheet(title, headers, rows, notes, labels=4)
 
 
 def protocol_notes(protocol: dict[str, Any]) -> list[str]:

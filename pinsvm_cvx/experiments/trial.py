@@ -1,21 +1,22 @@
-"""The work that a worker does. Each job returns a record in the types of JSON, and none raises."""
+"""The work of a job: one shared search, or one trial. Each gives a record in the types of JSON."""
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from time import perf_counter
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.metrics import roc_auc_score
-from threadpoolctl import ThreadpoolController
 
 from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.estimators import HingeSVM, MarginEstimator
+from pinsvm_cvx.experiments.jobs import Record
 from pinsvm_cvx.experiments.lssvm import LSSVM
 from pinsvm_cvx.experiments.nested import Plan
+from pinsvm_cvx.experiments.overlap import Design, identities_of_test_rows
+from pinsvm_cvx.experiments.scores import INFLUENCE, ROW, majority_scores, packed, scores_on_test_part
 from pinsvm_cvx.experiments.settings import (
     RELATIVE_C,
     RELATIVE_GAMMA,
@@ -29,28 +30,7 @@ from pinsvm_cvx.experiments.settings import (
 from pinsvm_cvx.experiments.splits import Draw, Source
 from pinsvm_cvx.kernels.scale import scale_gamma
 
-Record = dict[str, Any]
 Measure = Callable[[Any, Dataset], Mapping[str, float]]
-_thread_pools = cache(ThreadpoolController)  # finding the pools takes longer than a small fit
-
-
-def attempt(job: Callable[..., Record], *arguments: Any) -> Record:
-    """Run a job, and put what it raises or warns of into its record."""
-    # One thread, because the round-off of threaded sums would make results depend on the workers.
-    with warnings.catch_warnings(record=True) as caught, _thread_pools().limit(limits=1):
-        warnings.simplefilter("always")
-        try:
-            record = job(*arguments)
-        except Exception as error:
-            return failure(error)
-    messages = dict.fromkeys(f"{warning.category.__name__}: {warning.message}" for warning in caught)
-    if any("not certified" in message for message in messages):  # as from a fit inside an ensemble or a search
-        record["certified"] = False
-    return record | {"warning": " | ".join(list(messages)[:3]) or None}
-
-
-def failure(error: BaseException) -> Record:
-    return {"error": " ".join(f"{type(error).__name__}: {error}".split())}
 
 
 def tune_shared(source: Source, draw: Draw, tuning: LSSVM, kernel: str) -> Record:
@@ -63,10 +43,11 @@ def tune_shared(source: Source, draw: Draw, tuning: LSSVM, kernel: str) -> Recor
 
 
 def run_trial(
-    source: Source, draw: Draw, model: Any, shared: Setting, plan: Plan | None, measure: Measure | None
+    source: Source, draw: Draw, design: Design, model: Any, plan: Plan | None, measure: Measure | None, shared: Setting
 ) -> Record:
     """Tune, fit and score one model on one split."""
-    data = draw.prepare(source)
+    sample = draw.sample(source)
+    data = draw.prepare(sample)
     unit = scale_gamma(data.X)
     model = _seeded(model, draw.seed_for("model"))
     model.set_params(**clone(parameters(model, shared, unit), safe=False))
@@ -87,7 +68,12 @@ def run_trial(
     certificate = getattr(classifier, "certificate_", None)
     checks = [search.certified, getattr(last_step(model), "certified_", None), getattr(certificate, "ok", None)]
     checks = [bool(check) for check in checks if check is not None]
-    return _test_scores(model, data) | {
+    scores = scores_on_test_part(model, data)
+    record: Record = {
+        **{metric: score.value for metric, score in scores.items()},
+        **{f"majority_{metric}": score.value for metric, score in majority_scores(data).items()},
+        "n_train": len(data.y),
+        "n_test": data.X_test.shape[0],
         "nonzero": len(classifier.support_) if hasattr(classifier, "support_") else None,
         "fit_seconds": fit_seconds,
         "tune_seconds": tune_seconds,
@@ -95,6 +81,29 @@ def run_trial(
         "chosen": plain(chosen),
         "scores": search.scores,
         "measures": {str(name): float(value) for name, value in measure(model, data).items()} if measure else {},
+    }
+    if design != "drawn":
+        record["outcomes"] = {
+            "rows": packed(identities_of_test_rows(source, sample, draw), ROW),
+            "influence": {metric: packed(score.influence, INFLUENCE) for metric, score in scores.items()},
+        }
+    if design == "fixed":
+        with suppress(Exception):  # half the rows may be too few for the model, and the table of tests then says so
+            record["outcomes"]["halves"] = _between_halves(model, data, draw.seed_for("halves"))
+    return record
+
+
+def _between_halves(model: Any, data: Dataset, seed: int) -> Record:
+    """Half the gap between the scores of fits to two stratified halves of the training part, with its influences.
+
+    Repeats that all train on the same rows cannot show how much a score owes to those rows, and this can.
+    """
+    shuffled = np.random.default_rng(seed).permutation(len(data.y))
+    by_class = shuffled[np.argsort(data.y[shuffled], kind="stable")]
+    a, b = (scores_on_test_part(clone(model).fit(data.X[h], data.y[h]), data) for h in (by_class[::2], by_class[1::2]))
+    return {
+        "half_gap": {metric: (a[metric].value - b[metric].value) / 2 for metric in a},
+        "influence": {metric: packed((a[metric].influence - b[metric].influence) / 2, INFLUENCE) for metric in a},
     }
 
 
@@ -114,38 +123,3 @@ def _seeded(model: Any, seed: int) -> Any:
     model = clone(model)
     unset = [name for name, value in model.get_params().items() if name.endswith("random_state") and value is None]
     return model.set_params(**dict.fromkeys(unset, seed))
-
-
-def _test_scores(model: Any, data: Dataset) -> Record:
-    truth = np.asarray(data.y_test)
-    right = np.ravel(model.predict(data.X_test)) == truth
-    classes, counts = np.unique(data.y, return_counts=True)
-    majority = truth == classes[np.argmax(counts)]
-    _, codes = np.unique(truth, return_inverse=True)
-
-    def mean_recall(hits: NDArray) -> float:
-        return float(np.mean(np.bincount(codes, hits) / np.bincount(codes)))
-
-    return {
-        "accuracy": float(right.mean()),
-        "balanced_accuracy": mean_recall(right),
-        "auc": _auc(model, data.X_test, truth),
-        "majority_accuracy": float(majority.mean()),
-        "majority_balanced_accuracy": mean_recall(majority),
-        "n_train": len(data.y),
-        "n_test": len(truth),
-    }
-
-
-def _auc(model: Any, X: Any, truth: NDArray) -> float | None:
-    """The area under the ROC curve; with more classes, its mean over each class against the rest."""
-    method = getattr(model, "decision_function", None) or getattr(model, "predict_proba", None)
-    if method is None or not hasattr(model, "classes_") or len(np.unique(truth)) < 2:
-        return None
-    scores, classes = np.asarray(method(X)).reshape(len(truth), -1), list(model.classes_)
-    if len(classes) == 2:
-        scores, classes = scores[:, -1:], classes[1:]
-    elif getattr(last_step(model), "decision_function_shape", None) == "ovo":
-        return None  # the columns are pairs, not classes
-    areas = [roc_auc_score(truth == c, f) for c, f in zip(classes, scores.T, strict=True) if c in truth]
-    return float(np.mean(areas)) if areas else None

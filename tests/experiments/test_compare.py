@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -26,6 +28,7 @@ from pinsvm_cvx.experiments import LSSVM, Dataset, Nested, Noise
 from pinsvm_cvx.experiments.lssvm import held_out_residuals
 from pinsvm_cvx.experiments.settings import stratified_folds
 from pinsvm_cvx.experiments.splits import Draw
+from pinsvm_cvx.reporting.errors import NotCertifiedWarning
 
 X, y = make_classification(80, 4, weights=[0.6], flip_y=0.1, random_state=0)
 
@@ -239,3 +242,46 @@ def test_a_relative_gamma_of_one_is_the_width_of_scale_far_from_the_origin(conta
     trials, [(_, data)] = observed(ps.PinSVM(), (container(X + 1e9), y), tuning=tuning, scaling="none", repeats=1)
     entries = sparse.csr_array(data.X).toarray() - 1e9
     assert trials["param_gamma"][0] == pytest.approx(1 / (4 * entries.var()))
+
+
+@pytest.mark.parametrize(
+    ("model", "grid"),
+    [
+        (ps.PinSVM(), {"tau": [-0.9, 0, 0.5]}),  # the classes are too unequal for the first
+        (make_pipeline(StandardScaler(), ps.PinSVM()), {"tau": [-0.9, 0, 0.5]}),
+        (ps.losses.huber_pinball(), {"tau": [-5, 0.1, 0.5]}),
+        (SVC(), {"C": [-1, 1, 10]}),
+    ],
+    ids=["unbounded", "pipeline", "loss", "SVC"],
+)
+def test_a_setting_that_cannot_be_fitted_is_skipped_and_named(model, grid, tmp_path):
+    [(name, (bad, *good))] = grid.items()
+    with pytest.warns(FitFailedWarning, match=f"skipped 2 of the 6 settings.*{name}={bad}"):
+        result = compare(model, tuning=grid)
+    columns = ["auc", f"param_{name}", "certified", "warning"]
+    pd.testing.assert_frame_equal(result.trials[columns], compare(model, tuning={name: good}).trials[columns])
+    assert result.ok and "Tuning skipped" in str(result)
+    assert result.searches["score"].isna().tolist() == result.searches["error"].notna().tolist() == [1, 0, 0] * 2
+    assert np.ma.is_masked(result.plot_parameters().images[0].get_array()[0, 0])
+
+
+def test_a_trial_fails_if_no_setting_can_be_fitted():
+    with pytest.warns(FitFailedWarning, match="2 of 2 trials have no result.*'C' parameter"):
+        compare(SVC(), tuning={"C": [-1, -2]})
+
+
+def test_one_name_tunes_a_models_own_parameter_its_losss_and_its_inner_classifiers():
+    models = [ps.PinSVM(), ps.losses.huber_pinball(), OneVsRestClassifier(ps.PinSVM())]
+    result = compare(models, tuning={"C": [0.1, 1], "tau": [0.1, 0.3, 0.9]}, repeats=1)
+    assert result.searches.groupby("model").size().tolist() == [6, 6, 6]
+    _, [(pin, _), (huber, _), (wrapper, _)] = observed(models, tuning={"tau": [0.3]}, repeats=1)
+    assert pin.tau == huber.loss.get_params()["tau"] == wrapper.estimator.tau == 0.3
+
+
+@pytest.mark.filterwarnings("ignore:.*uncertified fit")
+def test_a_fit_counts_as_uncertified_by_its_warnings_category_and_not_its_words():
+    def warning(*arguments):
+        return lambda model, data: warnings.warn(*arguments, stacklevel=1) or {}
+
+    assert compare(SVC(), measure=warning("this laboratory is not certified")).ok
+    assert not compare(SVC(), measure=warning("gap too wide", NotCertifiedWarning)).ok

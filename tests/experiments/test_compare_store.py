@@ -13,7 +13,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.svm import SVC
 
 import pinsvm_cvx as ps
-from pinsvm_cvx.experiments import LSSVM, Comparison, Nested, engine
+from pinsvm_cvx.experiments import LSSVM, Comparison, Nested, layout
 from pinsvm_cvx.experiments.fingerprint import fingerprint, versions
 
 X, y = make_classification(40, 4, random_state=0)
@@ -68,7 +68,7 @@ def test_a_changed_experiment_reuses_nothing(change):
 
 def test_other_versions_reuse_nothing(monkeypatch):
     compare()
-    monkeypatch.setattr(engine, "versions", lambda: versions() | {"source": "edited"})
+    monkeypatch.setattr(layout, "versions", lambda: versions() | {"source": "edited"})
     assert compare().reused == 0
 
 
@@ -138,4 +138,5 @@ def test_a_store_of_version_1_is_still_read_and_added_to(tmp_path):
     assert result.trials["certified"].tolist()[:2] == [True, pd.NA]
     assert set(result.failures["model"]) == {"broken"}
     assert set(result.searches["model"]) == {"shared LS-SVM (rbf)", "pin"}
+    assert result.differences("nonzero")["test"].tolist() == ["corrected t"]
     assert len(result.save(tmp_path / "out")) == 5

@@ -82,12 +82,6 @@ def test_scores_that_differ_by_round_off_tie():
     assert (significance.wins_ties_losses(scores)["ties"] == 9).all()
 
 
-def test_the_resampled_t_test_is_the_paired_one_widened():
-    d = np.random.default_rng(0).normal(0.5, 1, 10)
-    assert significance.resampled_t_test(d, 0) == pytest.approx((stats.sem(d), stats.ttest_1samp(d, 0).pvalue))
-    assert significance.resampled_t_test(d, 0.3)[0] == pytest.approx(2 * stats.sem(d))
-
-
 def test_pictures_show_the_numbers(result):
     panel = result.plot_noise()[0]
     means = result.select(dataset="@a", model="linear").trials.groupby("level")["accuracy"].mean()
@@ -98,7 +92,7 @@ def test_pictures_show_the_numbers(result):
 
 
 def test_saved_files_hold_the_trials_and_keep_names_as_text(result, tmp_path):
-    assert {path.name for path in result.save(tmp_path)} == {path.name for path in tmp_path.iterdir()}
+    assert {path.name for path in result.save(tmp_path)} == {path.name for path in tmp_path.glob("[!.]*")}
     assert len(list(tmp_path.glob("*.png"))) == 3
     trials = pd.read_csv(io.StringIO(result.to_csv()))
     assert (trials["model"][0], trials["dataset"][0]) == ("'" + AWKWARD, "'@a")

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -16,7 +17,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.svm import SVC
 
 import pinsvm_cvx as ps
-from pinsvm_cvx.experiments import Comparison, workers
+from pinsvm_cvx.experiments import Comparison, cluster
 
 DATA = make_classification(80, 4, flip_y=0.1, random_state=0)
 MODELS = {"svc": SVC(), "trees": ExtraTreesClassifier(3), "pin": ps.PinSVM()}
@@ -47,12 +48,15 @@ from pathlib import Path
 from sklearn.datasets import make_classification
 from sklearn.svm import SVC
 import pinsvm_cvx as ps
+from pinsvm_cvx.experiments.splits import Draw, derive_seed
+
+SEEDS = [Draw(None, derive_seed(0, k), 0, 0, None).seed_for("model") for k in range(8)]
 
 class Logged(SVC):
     def fit(self, X, y):
-        while Path("hold").exists() and len(list(Path().glob("fit-*"))) >= 3:
+        if Path("hold").exists() and sum(Path(f"fit-{seed}").exists() for seed in SEEDS) >= 3:
             Path("held").touch()
-            time.sleep(0.05)
+            time.sleep(600)
         with open(f"fit-{self.random_state}", "a") as log:
             log.write("x")
         return super().fit(X, y)
@@ -74,7 +78,7 @@ def wait_until(condition):
 
 @posix_only
 @pytest.mark.parametrize("stop", ["SIGKILL", "SIGINT"])
-def test_a_stopped_run_resumes_with_nothing_lost_or_repeated(tmp_path, stop):
+def test_a_stopped_run_leaves_no_worker_and_resumes_with_nothing_lost_or_repeated(tmp_path, stop):
     (tmp_path / "run.py").write_text(SCRIPT)
     (tmp_path / "hold").touch()
     store = Path(os.environ["PINSVM_STORE"])
@@ -87,8 +91,12 @@ def test_a_stopped_run_resumes_with_nothing_lost_or_repeated(tmp_path, stop):
     try:
         wait_until(lambda: (tmp_path / "held").exists() and count(store, "records/[!.]*") == count(tmp_path, "fit-*"))
     finally:
-        os.killpg(run.pid, getattr(signal, stop))
-    _, errors = run.communicate(timeout=60)  # which also waits for the workers, since they hold the pipe
+        run.kill() if stop == "SIGKILL" else os.killpg(run.pid, signal.SIGINT)  # Ctrl-C reaches the workers too
+    try:
+        _, errors = run.communicate(timeout=60)  # which also waits for the workers, since they hold the pipe
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(run.pid, signal.SIGKILL)
     assert stop == "SIGKILL" or (run.returncode, errors.strip()) == (130, "")
     finished = Comparison.load().reused
     assert 3 <= finished < 8
@@ -100,8 +108,8 @@ def test_a_stopped_run_resumes_with_nothing_lost_or_repeated(tmp_path, stop):
 
 
 @pytest.fixture
-def cluster():
-    """A scheduler on the loopback interface, and two worker processes that nothing restarts."""
+def dask(request):
+    """A scheduler on the loopback interface, and some worker processes that nothing restarts."""
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "scheduler_port": 0, "protocol": "tcp://", "processes": False}
     with distributed.LocalCluster(
@@ -110,9 +118,9 @@ def cluster():
         address = local.scheduler_address
         command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--host", "127.0.0.1"]
         command += ["--nthreads", "1", "--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        processes = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
+        processes = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(request.param)]
         try:
-            wait_until(lambda: len(local.scheduler.workers) == 2)
+            wait_until(lambda: len(local.scheduler.workers) == request.param)
             yield address, processes
         finally:
             for process in processes:
@@ -120,8 +128,9 @@ def cluster():
                 process.wait()
 
 
-def test_a_dask_cluster_gives_the_same_trials_though_a_worker_is_killed(cluster, tmp_path, monkeypatch):
-    address, processes = cluster
+@pytest.mark.parametrize("dask", [2], indirect=True)
+def test_a_dask_cluster_gives_the_same_trials_though_a_worker_is_killed(dask, tmp_path, monkeypatch):
+    address, processes = dask
     victim, log = processes[0].pid, str(tmp_path / "trials")
 
     def kill_the_victim_in_its_second_trial(model, data):
@@ -137,7 +146,28 @@ def test_a_dask_cluster_gives_the_same_trials_though_a_worker_is_killed(cluster,
     assert remote.ok
     assert_same(remote, ps.compare(MODELS, DATA, n_jobs=1, **PROTOCOL))
 
-    here, ours = os.getpid(), workers.versions
-    monkeypatch.setattr(workers, "versions", lambda: ours() | {"numpy": "0.1"} if os.getpid() == here else ours())
+    here, ours = os.getpid(), cluster.versions
+    monkeypatch.setattr(cluster, "versions", lambda: ours() | {"numpy": "0.1"} if os.getpid() == here else ours())
     with pytest.raises(ValueError, match=r"Dask worker .* has numpy .*, not 0\.1"):
         ps.compare(MODELS, DATA, scheduler=address)
+
+
+@pytest.mark.parametrize("dask", [3], indirect=True)
+@pytest.mark.filterwarnings("error:the workers cannot")
+def test_a_model_that_kills_dask_workers_fails_alone_and_a_cluster_without_workers_says_so(dask, tmp_path, monkeypatch):
+    address, processes = dask
+    (tmp_path / "callers_module.py").write_text("def dot(A, B):\n    return A @ B.T\n")
+    monkeypatch.syspath_prepend(tmp_path)  # the workers cannot import it
+    from callers_module import dot
+
+    models = {"crash": SVC(kernel=lambda A, B: os._exit(1)), "own": SVC(kernel=dot)}
+    models |= {f"C={C}": SVC(C=C) for C in range(1, 9)}
+    with pytest.warns(FitFailedWarning, match="worker process died"):
+        result = ps.compare(models, DATA, repeats=1, scheduler=address)
+    assert result.failures["model"].tolist() == ["crash"]
+    assert sum(process.poll() is None for process in processes) == 1
+
+    monkeypatch.setattr(cluster, "WORKER_SECONDS", 1)
+    with pytest.raises(OSError, match=r"lost every worker.*1 trials are unfinished"):
+        ps.compare({"new": SVC(C=10), "crash": models["crash"]}, DATA, repeats=1, scheduler=address)
+    assert Comparison.load().reused == 1

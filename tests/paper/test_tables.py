@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from math import nan
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,10 @@ from pinsvm_cvx.data.uci import DataUnavailable
 from pinsvm_cvx.experiments import synthetic
 from pinsvm_cvx.paper.tables import TABLES, Run, printed, rrmm, table_names, uci
 from pinsvm_cvx.paper.tables.cells import Cell
+from pinsvm_cvx.paper.tables.run import file_names
 from pinsvm_cvx.paper.tables.synthetic import boundary
 from pinsvm_cvx.paper.tables.tsvc import TSVC
+from pinsvm_cvx.reporting.storage import OutputFolder
 
 X, y = synthetic.data1(60, 0, xi=0.2)
 X /= X.std(axis=0)
@@ -125,3 +128,9 @@ def test_the_command_writes_what_it_can_and_names_what_it_cannot(tmp_path):
     assert pd.read_csv(folder / "table3.csv")["mean"].between(85, 100).all()
     if shutil.which("pdflatex"):
         subprocess.run(["pdflatex", "-halt-on-error", "-interaction=batchmode", "table1.tex"], cwd=folder, check=True)
+
+
+def test_the_published_tables_and_figures_can_be_written_again_in_place():
+    published = Path(__file__).parents[2] / "figures"
+    OutputFolder(published).check(path.name for path in published.glob("*.png"))
+    OutputFolder(published / "tables").check(file for name in TABLES for file in file_names(name))

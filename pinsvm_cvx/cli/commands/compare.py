@@ -73,7 +73,10 @@ def command(
     """
     from pinsvm_cvx.data.sources import load_all
     from pinsvm_cvx.experiments import compare, specs
+    from pinsvm_cvx.experiments.inputs import noise_conditions
+    from pinsvm_cvx.experiments.results import TEXT_FILES, picture_names
     from pinsvm_cvx.experiments.summaries import COSTS, PERCENTAGES
+    from pinsvm_cvx.reporting.storage import OutputFolder
     from pinsvm_cvx.reporting.text import terminal_text
 
     if metric not in (metrics := [*PERCENTAGES, *COSTS]):
@@ -81,11 +84,16 @@ def command(
     stages = specs.tuning_of(tuning, grid or [], budget, folds)
     models = specs.parse_models(model or specs.MODELS, stages)
     datasets = load_all(files, test or [], data_dir, **reading)
-    with experiment(out, seed, jobs, scheduler, store, no_store) as options:
+    levels = specs.parse_noise(noise) if noise else None
+    if out:
+        has_levels = len({condition.level for condition in noise_conditions(levels)}) > 1
+        pictures = picture_names(len(models) > 1 and len(datasets) > 1, has_levels, bool(stages))
+        OutputFolder(out, [*files, *(test or [])]).check([*TEXT_FILES, *(f"{name}.png" for name in pictures)])
+    with experiment(seed, jobs, scheduler, store, no_store) as options:
         result = compare(
             models,
             datasets,
-            specs.parse_noise(noise) if noise else None,
+            levels,
             stages,
             repeats,
             train_size=int(train_size) if train_size.is_integer() else train_size,
@@ -105,11 +113,9 @@ def command(
 
 @contextmanager
 def experiment(
-    out: Path | None, seed: int, jobs: int, scheduler: str | None, store: Path | None, no_store: bool
+    seed: int, jobs: int, scheduler: str | None, store: Path | None, no_store: bool
 ) -> Iterator[dict[str, Any]]:
     """The options of `compare` that every command has; says how to go on after Ctrl-C."""
-    if out and out.exists() and not out.is_dir():
-        raise ValueError(f"--out must be a folder, but {out} is a file")
     if store and no_store:
         raise ValueError("give --store or --no-store, not both")
     logging.getLogger("distributed.client").disabled = True  # it adds a traceback to our line on a lost scheduler

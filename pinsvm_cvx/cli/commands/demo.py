@@ -10,11 +10,17 @@ def command(
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where the picture goes.")] = Path("pinsvm-demo.png"),
 ) -> None:
     """Verify the five models in both forms on real data, and draw their boundaries."""
+    from matplotlib.backend_bases import FigureCanvasBase
+
     from pinsvm_cvx.cli.verifying import bundled_data, parse_classifiers, verified
     from pinsvm_cvx.experiments.specs import MODELS
     from pinsvm_cvx.paper.demo import five_boundaries
+    from pinsvm_cvx.reporting.storage import check_writable
     from pinsvm_cvx.reporting.text import terminal_text
 
+    if out.is_dir() or out.suffix.lower().removeprefix(".") not in FigureCanvasBase.get_supported_filetypes():
+        raise ValueError(f"--out must name a picture, such as demo.png or demo.pdf; got {out}")
+    check_writable(out.parent)
     data = bundled_data().subsample(250).scaled("standard")
     five_boundaries(data).save(out)
     lines, report = verified(parse_classifiers(MODELS, {}), data)

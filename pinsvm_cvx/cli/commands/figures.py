@@ -31,6 +31,7 @@ def command(
     from rich.progress import Progress
 
     from pinsvm_cvx.paper.figures import FIGURES, draw, resolve
+    from pinsvm_cvx.reporting.storage import OutputFolder
     from pinsvm_cvx.reporting.text import table, terminal_text
 
     if list_only:
@@ -40,12 +41,17 @@ def command(
     suffixes = list(dict.fromkeys(suffix.lower() for suffix in formats or ["png"]))
     if unknown := set(suffixes) - set(FORMATS):
         raise ValueError(f"unknown format {unknown.pop()!r}; choose from {', '.join(FORMATS)}")
-    if out.exists() and not out.is_dir():
-        raise ValueError(f"--out must be a folder, but {out} is a file")
+    folder = OutputFolder(out)
+    earlier = folder.own_files()  # a figure is drawn again in each format that the folder holds it in
+    files = {
+        name: [f"{name}.{suffix}" for suffix in FORMATS if suffix in suffixes or f"{name}.{suffix}" in earlier]
+        for name in chosen
+    }
+    folder.check(file for name in chosen for file in files[name])
 
     from pinsvm_cvx.data.uci import DataUnavailable
 
-    left_out = []
+    left_out = {}
     console = Console(stderr=True)
     with Progress(
         console=console, transient=True, disable=not console.is_terminal, redirect_stdout=sys.stdout.isatty()
@@ -56,14 +62,16 @@ def command(
             try:
                 drawing = draw(name, seed=seed, solver=solver, data_dir=data_dir, repeats=repeats)
             except DataUnavailable as error:
-                left_out.append(f"{name} is not drawn: {error}")
+                left_out[name] = f"{name} is not drawn: {error}"
                 continue
-            paths = [out / f"{name}.{suffix}" for suffix in suffixes]
-            for path in paths:
-                drawing.save(path)
+            with folder.writing(files[name]) as drafts:
+                for file in files[name]:
+                    drawing.save(drafts / file)
+            paths = [out / file for file in files[name]]
             heading = f"{terminal_text(', '.join(map(str, paths)))}: {FIGURES[name].title}"
             print(heading, *drawing.claims, *drawing.remarks, sep="\n    ", flush=True)
     if left_out and (names or data_dir):  # asked for, not merely one of the whole set
-        raise DataUnavailable("; ".join(left_out))
-    for message in left_out:
+        raise DataUnavailable("; ".join(left_out.values()))
+    folder.remove(left_out)  # an earlier run's would pass for part of this set
+    for message in left_out.values():
         warnings.warn(message, stacklevel=1)

@@ -35,12 +35,16 @@ def command(
     """
     from pinsvm_cvx.data.uci import DataUnavailable
     from pinsvm_cvx.paper.tables import TABLES, Run, table_names
+    from pinsvm_cvx.paper.tables.run import file_names
+    from pinsvm_cvx.reporting.storage import OutputFolder
     from pinsvm_cvx.reporting.text import terminal_text
 
     chosen = table_names(names or ())
     out = out or Path("figures") / ("tables-quick" if quick else "tables")
+    folder = OutputFolder(out)
+    folder.check(file for name in chosen for file in file_names(name))
     left_out, ok = [], True
-    with experiment(out, seed, jobs, scheduler, store, no_store) as options:
+    with experiment(seed, jobs, scheduler, store, no_store) as options:
         run = Run(quick, half, data_dir, options)
         for name in chosen:
             try:
@@ -56,6 +60,7 @@ def command(
         message = f"{', '.join(name for name, _ in left_out)} not written: {left_out[0][1]}"
         if names or data_dir:  # asked for, not merely one of the whole set
             raise DataUnavailable(message)
+        folder.remove([name for name, _ in left_out])  # an earlier run's would pass for part of this set
         warnings.warn(message, stacklevel=1)
     else:
         for name, reason in run.unavailable.items():

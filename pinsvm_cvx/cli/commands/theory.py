@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from contextlib import redirect_stdout
+from math import inf
 from pathlib import Path
 from typing import Annotated
 
@@ -32,21 +33,24 @@ def command(
 ) -> None:
     """Check the pin-SVM paper's theory for any loss. Exits 1 if a check fails."""
     from pinsvm_cvx.losses.lookup import CATALOGUE, parse_loss
+    from pinsvm_cvx.reporting.storage import OutputFolder
     from pinsvm_cvx.reporting.text import table, terminal_text
 
     if list_only:
         rows = [(family().name, family.__doc__) for family in CATALOGUE.values()]
         print(table(("loss", "L(u)"), rows))
         return
-    if pictures and out.exists() and not out.is_dir():
-        raise ValueError(f"--out must be a folder, but {out} is a file")
     with redirect_stdout(sys.stderr):  # what a user's file prints must not spoil the JSON
         losses = [parse_loss(name) for name in names or ("pinball", "eps_pinball")]
+    bounded = [loss.restrict(1 - R, 1 + R) if R is not None and 0 < R < inf else loss for loss in losses]
+    folder, files = OutputFolder(out), _file_names([loss.name for loss in bounded])
+    if pictures:
+        folder.check(files)
 
     from pinsvm_cvx import plots, theory
 
-    results, paths = [], []
-    for loss in losses:
+    results = []
+    for loss, file in zip(losses, files, strict=True):
         report = theory.report(loss, C=C, R=R, kernel=kernel, seed=seed)
         results.append(report.to_dict())
         if not as_json:
@@ -55,17 +59,25 @@ def command(
             from matplotlib import pyplot
 
             pyplot.switch_backend("Agg")
-            stem = re.sub(r"[^\w.=-]+", "_", report.loss.name).strip("_.-")[:60] or "loss"
-            paths.append(
-                out / f"{stem}.png" if out / f"{stem}.png" not in paths else out / f"{stem}_{len(results)}.png"
-            )
-            plots.save(figure := report.plot(), paths[-1])
+            with folder.writing([file]) as drafts:
+                plots.save(figure := report.plot(), drafts / file)
             pyplot.close(figure)
-            results[-1]["picture"] = str(paths[-1])
+            results[-1]["picture"] = str(out / file)
         if not as_json:
-            print(f"Picture: {terminal_text(paths[-1])}\n" if pictures else "")
+            print(f"Picture: {terminal_text(out / file)}\n" if pictures else "")
     ok = all(result["ok"] for result in results)
     if as_json:
         print(json.dumps({"format": 1, "ok": ok, "losses": results}, indent=2))
     if not ok:
         raise typer.Exit(1)
+
+
+def _file_names(losses: list[str]) -> list[str]:
+    """A picture's name for each loss. They differ in more than case, which some file systems ignore."""
+    files: list[str] = []
+    for number, loss in enumerate(losses, 1):
+        stem = re.sub(r"[^\w.=-]+", "_", loss).strip("_.-")[:60] or "loss"
+        while f"{stem}.png".casefold() in map(str.casefold, files):
+            stem += f"_{number}"
+        files.append(f"{stem}.png")
+    return files

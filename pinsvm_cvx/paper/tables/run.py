@@ -12,11 +12,12 @@ from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.data.uci import DataUnavailable, load_dataset
 from pinsvm_cvx.estimators import HingeSVM, PinSVM
 from pinsvm_cvx.experiments.engine import compare
-from pinsvm_cvx.experiments.export import Sheet, csv_text, latex_document, write_files
+from pinsvm_cvx.experiments.export import Sheet, csv_text, latex_document, write_texts
 from pinsvm_cvx.experiments.lssvm import LSSVM
 from pinsvm_cvx.experiments.nested import Nested
 from pinsvm_cvx.experiments.results import Comparison
 from pinsvm_cvx.paper.tables import printed
+from pinsvm_cvx.reporting.storage import OutputFolder
 
 QUICK_DATASETS = ("monk1", "monk2", "monk3", "spect", "haberman", "ionosphere", "statlog")
 TSVC_TUNING = Nested({printed.TSVC: {"delta": [0.01, 0.03, 0.1, 0.3]}}, folds=5)
@@ -80,6 +81,7 @@ class Run:
             f"Repeats: {result.protocol['repeats']}. Seed: {result.protocol['seed']}. "
             f"Every convex fit was certified in {certified:,} of the {len(trials):,} trials.",
             result.failure_note(),
+            result.skipped_note(),
             result.uncertified_note(),
             "A quick run, with too few repeats to judge the paper by." if self.quick else "",
         ]
@@ -103,8 +105,14 @@ class Reproduction:
     _repr_markdown_ = to_markdown
 
     def save(self, folder: str | Path, name: str) -> list[Path]:
-        texts = {"md": self.to_markdown(), "tex": latex_document(self.sheets), "csv": csv_text(self.cells)}
-        return write_files(folder, {f"{name}.{suffix}": text for suffix, text in texts.items()})
+        texts = [self.to_markdown(), latex_document(self.sheets), csv_text(self.cells)]
+        with OutputFolder(folder).writing(names := file_names(name)) as drafts:
+            write_texts(drafts, dict(zip(names, texts, strict=True)))
+        return [Path(folder) / name for name in names]
+
+
+def file_names(table: str) -> list[str]:
+    return [f"{table}.{suffix}" for suffix in ("md", "tex", "csv")]
 
 
 def convex_models(**parameters: Any) -> dict[str, Any]:

@@ -1,0 +1,145 @@
+"""Every trial of a comparison and the shared searches before them, each under a key of its content."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import product
+from typing import Any
+from uuid import uuid4
+
+from pinsvm_cvx.experiments import inputs
+from pinsvm_cvx.experiments.fingerprint import Contents, contents, fingerprint, versions
+from pinsvm_cvx.experiments.jobs import Job, Record
+from pinsvm_cvx.experiments.overlap import Design, design_of
+from pinsvm_cvx.experiments.reads import FileDigests
+from pinsvm_cvx.experiments.splits import Draw, Noise, Source
+from pinsvm_cvx.experiments.store import Store
+from pinsvm_cvx.experiments.trial import Measure, run_trial, tune_shared
+
+
+class Layout:
+    """The jobs of a comparison.
+
+    Attributes
+    ----------
+    rows : list of dict
+        The labels and the key of each trial.
+    searches : dict
+        The jobs of the shared searches, by key.
+    saved : dict
+        The records of the store that still hold, by key.
+    unseen : dict
+        For each model whose trials cannot be fingerprinted, the reason.
+    """
+
+    def __init__(
+        self,
+        models: Any,
+        datasets: Any,
+        noise: Any,
+        tuning: Any,
+        draws: list[Draw],
+        measure: Measure | None,
+        store: Store | None,
+    ) -> None:
+        self.models = inputs.named_models(models)
+        self.noises = inputs.noise_conditions(noise)
+        self.shared, nested = inputs.tuning_stages(tuning)
+        self.kernels = self.shared.kernels(self.models) if self.shared else {}
+        self.plans = nested.plans(self.models) if nested else {}
+        self.sources = inputs.named_sources(datasets)
+        self.draws, self.measure, self.store = draws, measure, store
+        self.designs: dict[str, Design] = {}
+        self.rows: list[Record] = []
+        self.searches: dict[str, Job] = {}
+        self.saved: dict[str, Record] = {}
+        self.unseen: dict[str, str] = {}
+        self._trials: dict[str, tuple[Job, str | None]] = {}
+        self._contents: dict[tuple[int, ...], Contents] = {}
+        self._files, self._call = FileDigests(), uuid4().hex
+        self._check_data()
+        self.data_keys = {
+            name: fingerprint(s if callable(s) else (s.X, s.y, s.X_test, s.y_test, s.gaps))
+            for name, s in self.sources.items()
+        }
+        for dataset, noise, (repeat, draw) in product(self.sources, self.noises, enumerate(draws)):
+            labels = {"dataset": dataset, "noise": noise.name, "level": noise.level, "repeat": repeat}
+            self._add_split(labels, draw if noise.is_clean else replace(draw, noise=noise))  # all kinds share level 0
+
+    def _check_data(self) -> None:
+        for name, source in self.sources.items():
+            try:
+                for noise in self.noises:
+                    data = replace(self.draws[0], noise=noise).checked(source)
+                    if self.shared:
+                        self.shared.check(data)
+                self.designs[name] = design_of(source, self.draws[0])
+            except ValueError as error:
+                raise ValueError(f"data set {name!r}: {error}") from error
+
+    def _add_split(self, labels: Record, draw: Draw) -> None:
+        source, design = self.sources[labels["dataset"]], self.designs[labels["dataset"]]
+        # The kind of noise may be a user's function, so it is counted with the job's code.
+        numbers = replace(draw, noise=Noise(level=draw.noise.level))
+        split = fingerprint((versions(), self.data_keys[labels["dataset"]], numbers))
+        searches = {}
+        for kernel in dict.fromkeys(self.kernels.values()):
+            job = self._job(tune_shared, source, draw, (self.shared, kernel))
+            searches[kernel] = self._key(split, job)
+            self.searches[searches[kernel]] = job
+        for name, model in self.models.items():
+            search = searches[self.kernels[name]] if name in self.kernels else None
+            job = self._job(run_trial, source, draw, (design, model, self.plans.get(name), self.measure))
+            key = self._key((split, search), job)
+            self._trials[key] = job, search
+            self.rows.append(labels | {"model": name, "seed": draw.seed, "key": key, "search": search})
+            if job.contents.unseen:
+                self.unseen[name] = job.contents.unseen
+
+    def _job(self, function: Any, source: Source, draw: Draw, arguments: tuple[Any, ...]) -> Job:
+        code = source if callable(source) else None, draw.noise.kind, *arguments
+        if (identity := tuple(map(id, code))) not in self._contents:
+            self._contents[identity] = contents(code)
+        return Job(function, source, (draw, *arguments), code, self._contents[identity])
+
+    def _key(self, before: Any, job: Job) -> str:
+        """The job's key. A record whose files have changed stays with its own run, and the job takes the next key."""
+        # What cannot be fingerprinted gets a key that no other call and no other model has.
+        unique = job.contents.unseen and (self._call, id(job.contents))
+        key = fingerprint((before, job.contents.digest, unique))
+        while self.store and (record := self.store.get(key)) and "error" not in record:  # failures are tried again
+            if self._files.are_current(record.get("reads", {})):
+                self.saved[key] = record
+                break
+            key = fingerprint(key)
+        return key
+
+    def trial_jobs(self, records: Mapping[str, Record]) -> dict[str, Job]:
+        """The trials, given the shared searches; a failed search leaves none."""
+        jobs = {}
+        for key, (job, search) in self._trials.items():
+            chosen = records[search].get("chosen") if search else {}
+            if chosen is not None:
+                jobs[key] = job._replace(arguments=(*job.arguments, chosen))
+        return jobs
+
+    def protocol(self) -> Record:
+        """All that a reader needs to know of the experiment, in the types of JSON."""
+        first = self.draws[0]
+        return {
+            "models": {name: " ".join(repr(model).split()) for name, model in self.models.items()},
+            "datasets": {
+                name: {
+                    "fingerprint": self.data_keys[name],
+                    "split": self.designs[name],
+                    "notes": list(getattr(s, "notes", ())),
+                }
+                for name, s in self.sources.items()
+            },
+            "noise": [[noise.name, noise.level] for noise in self.noises],
+            "lssvm": self.shared and self.shared.described() | {"models": list(self.kernels)},
+            "nested": {name: plan.described() for name, plan in self.plans.items()},
+            "repeats": len(self.draws),
+            "train_size": float(first.train_size),
+            "max_train": first.max_train and int(first.max_train),
+            "scaling": first.scaling,
+        }

@@ -1,0 +1,128 @@
+"""The files that a trial reads while it runs, noted by an audit hook, so that a change to one ends its reuse."""
+
+import hashlib
+import inspect
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pinsvm_cvx.experiments.imports import is_installed_file, users_modules
+
+Digests = dict[str, str | None]
+UNKNOWN = "unknown"  # equals the digest of no file
+_READING = {"open", "os.listdir", "os.scandir", "sqlite3.connect", "ctypes.dlopen", "pickle.find_class"}
+_UNSEEN = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "socket.connect", "builtins.input"}
+# These look at the machine, or at source code and its caches, for reasons that change no result.
+_HOUSEKEEPING = re.compile(
+    r"(importlib\.(_bootstrap\w*|metadata)|linecache|platform|ctypes\.util|numba|threadpoolctl|distributed|tornado"
+    r"|joblib\.externals\.loky\.backend\.context|pinsvm_cvx\.(runtime|experiments\.reads))(\.|$)"
+)
+_RUNS_TRIALS = "pinsvm_cvx.experiments.jobs"  # the frames above this module's are the caller's, not the trial's
+_watches: list["Reads"] = []
+
+
+class FileDigests:
+    """Digests of files and of folders' listings. Each is computed again only after a change."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[Any, ...], str] = {}
+
+    def of(self, name: str) -> str | None:
+        """None if there is nothing to read at this path."""
+        path = Path(name)
+        try:
+            if path.is_dir():
+                return hashlib.sha256(repr(sorted(entry.name for entry in path.iterdir())).encode()).hexdigest()
+            status = path.stat()
+            if not path.is_file():  # reading a pipe would take its content away
+                return UNKNOWN
+            state = name, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            if state not in self._known:
+                with path.open("rb") as file:
+                    self._known[state] = hashlib.file_digest(file, "sha256").hexdigest()
+            return self._known[state]
+        except (OSError, ValueError):
+            return None
+
+    def are_current(self, digests: Mapping[str, str | None]) -> bool:
+        return all(digest != UNKNOWN and self.of(name) == digest for name, digest in digests.items())
+
+
+@dataclass(eq=False)
+class Reads:
+    """What some trials have read. Paths stay as they were written, so a relative one follows the working folder."""
+
+    digests: FileDigests
+    files: Digests = field(default_factory=dict)
+    named: Digests = field(default_factory=dict)
+    written: set[Path] = field(default_factory=set)
+    # What the running trial has made itself is no input of it.
+    own_files: set[Path] = field(default_factory=set)
+    own_folders: set[Path] = field(default_factory=set)
+
+    @contextmanager
+    def watching(self, named: Iterable[str]) -> Iterator[None]:
+        """Note what the block reads. A file that its code names counts too: Python reports no test for existence."""
+        _install_hook()
+        self.own_files, self.own_folders = set(), set()
+        self.named = {name: self.digests.of(name) for name in named if not os.path.isdir(name)}  # noqa: PTH112
+        _watches.append(self)
+        try:
+            yield
+        finally:
+            _watches.remove(self)
+
+    def inputs(self) -> Digests:
+        named = {name: digest for name, digest in self.named.items() if Path(name).absolute() not in self.written}
+        return named | self.files
+
+    def note(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in _UNSEEN:
+            self.files[f"<{event}>"] = UNKNOWN
+            return
+        target = arguments[0]
+        if event == "pickle.find_class":  # a pickle that the trial loads may refer to a user's code
+            target = getattr(users_modules([target]).get(target), "__file__", None)
+        elif event in ("os.listdir", "os.scandir") and target is None:
+            target = "."
+        if not isinstance(target, str | bytes | os.PathLike):  # such as the number of an open file
+            return
+        name = os.fsdecode(target)
+        path, flags = Path(name).absolute(), arguments[2] if event == "open" else os.O_RDONLY
+        if event == "os.mkdir":
+            self.own_folders |= set() if path.exists() else {path}
+        elif flags & (os.O_TRUNC | os.O_EXCL):
+            self.own_files.add(path)
+            self.written.add(path)
+        elif flags & os.O_WRONLY:
+            self.written.add(path)
+        elif not self._is_no_input(path):
+            digest = self.digests.of(name)
+            self.files[name] = digest if self.files.get(name, digest) == digest else UNKNOWN
+
+    def _is_no_input(self, path: Path) -> bool:
+        is_own = path in self.own_files or any(map(path.is_relative_to, self.own_folders))
+        is_device = path.parts[1:2] in (("proc",), ("sys",)) or str(path) in (os.devnull, "/dev/urandom")
+        return is_own or is_device or is_installed_file(str(path))
+
+
+@cache
+def _install_hook() -> None:
+    sys.addaudithook(_hook)  # Python cannot remove a hook, so one serves all trials
+
+
+def _hook(event: str, arguments: tuple[Any, ...]) -> None:
+    if not (_watches and (event in _READING or event in _UNSEEN or event == "os.mkdir")):
+        return
+    frame = inspect.currentframe()
+    while frame and (frame := frame.f_back) and (module := str(frame.f_globals.get("__name__"))) != _RUNS_TRIALS:
+        if _HOUSEKEEPING.match(module):
+            return
+    for watch in list(_watches):
+        watch.note(event, arguments)

@@ -1,0 +1,114 @@
+"""No command loses a user's file, leaves a stale one, or finds out late that it cannot write."""
+
+import os
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from sklearn.datasets import make_classification
+from sklearn.svm import SVC
+
+import pinsvm_cvx as ps
+from pinsvm_cvx import cli
+from pinsvm_cvx.paper import figures, tables
+
+X, y = make_classification(40, 4, random_state=0)
+COMPARE = "compare --jobs 1 --repeats 2 --model svc"
+
+
+@pytest.fixture
+def pinsvm(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("warnings.showwarning", None)  # so that what main() sets is undone
+    pd.DataFrame(X, columns=list("abcd")).assign(label=y).to_csv("data.csv", index=False)
+
+    def run(arguments):
+        monkeypatch.setattr(sys, "argv", ["pinsvm", *arguments.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def files(folder="."):
+    return {path.name: path.read_bytes() for path in Path(folder).glob("[!.]*") if path.is_file()}
+
+
+def has_run_trials():
+    return any(Path(os.environ["PINSVM_STORE"]).iterdir())
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        (f"{COMPARE} trials.csv", "trials.csv"),
+        (f"{COMPARE} data.csv --test trials.csv", "trials.csv"),
+        (f"{COMPARE} data.csv", "summary.md"),
+        (f"{COMPARE} data.csv --noise 0,0.1", "noise.png"),
+        ("tables 1 --quick --jobs 1", "table1.csv"),
+        ("figures fig3", "fig3.png"),
+        ("theory hinge", "hinge.png"),
+    ],
+)
+def test_a_users_file_is_never_replaced(pinsvm, command, name):
+    Path(name).write_bytes(Path("data.csv").read_bytes())
+    before = files()
+    code, out, err = pinsvm(f"{command} --out .")
+    assert (code, out, files()) == (2, "", before) and name in err and not has_run_trials()
+
+
+@pytest.mark.parametrize("command", [f"{COMPARE} data.csv", "tables 1 --quick --jobs 1", "figures 3", "theory", "demo"])
+@pytest.mark.parametrize("place", ["data.csv/out.png", "/proc/out.png"])
+def test_an_unwritable_place_is_refused_before_any_work(pinsvm, monkeypatch, command, place):
+    if place.startswith("/") and sys.platform != "linux":
+        pytest.skip("needs a folder that not even root can write to")
+    monkeypatch.setattr(ps.PinSVM, "fit", pytest.fail)
+    monkeypatch.setattr(figures, "draw", pytest.fail)
+    code, out, err = pinsvm(f"{command} --out {place}")
+    assert (code, out) == (2, "") and ("must be a folder" in err or "cannot write into" in err)
+    assert not has_run_trials()
+
+
+def test_a_second_run_removes_its_old_pictures_and_nothing_else(pinsvm):
+    assert pinsvm(f"{COMPARE} data.csv --noise 0,0.1 --out results")[0] == 0
+    assert "noise.png" in files("results")
+    for name in ("notes.txt", "parameters.png"):
+        Path("results", name).write_text("mine")
+    assert pinsvm(f"{COMPARE} data.csv --out results")[0] == 0
+    left = files("results")
+    assert "noise.png" not in left and left["notes.txt"] == left["parameters.png"] == b"mine"
+    assert len(pd.read_csv("results/trials.csv")) == 2
+
+
+def test_save_replaces_other_formats_but_keeps_what_a_user_edited(tmp_path):
+    result = ps.compare(SVC(), (X, y), [0, 0.1], repeats=2, n_jobs=1)
+    result.save(tmp_path)
+    assert {path.name for path in result.save(tmp_path, picture_format="svg")} == set(files(tmp_path))
+    before = files(tmp_path)
+    with pytest.raises(ValueError, match="not supported"):
+        result.save(tmp_path, "auc", picture_format="doc")
+    (tmp_path / "summary.tex").write_text("edited")
+    with pytest.raises(FileExistsError, match=r"summary\.tex"):
+        result.select(level=0).save(tmp_path)
+    assert files(tmp_path) == before | {"summary.tex": b"edited"}
+
+
+def test_a_figure_is_drawn_again_in_every_format_that_it_has(pinsvm):
+    pinsvm("figures 2 --repeats 1 --format svg")
+    old = files("figures")
+    pinsvm("figures 2 --repeats 1 --seed 1")
+    assert files("figures").keys() == {"fig2.svg", "fig2.png"} and files("figures")["fig2.svg"] != old["fig2.svg"]
+
+
+@pytest.mark.filterwarnings("ignore:.*not written")
+def test_a_table_that_is_left_out_of_the_set_does_not_stay(pinsvm, monkeypatch):
+    real = tables.TABLES["table4"]
+    result = ps.compare(SVC(), (X, y), repeats=1, n_jobs=1)
+    made = tables.Reproduction([result.summary()], result.trials, result)
+    monkeypatch.setattr(tables, "TABLES", {"table4": lambda run: made})
+    assert pinsvm("tables --out set")[0] == 0 and len(files("set")) == 3
+    tables.TABLES["table4"] = real
+    assert pinsvm("tables 4 --out set")[0] == 2 and len(files("set")) == 3  # bad input loses nothing
+    assert pinsvm("tables --out set")[0] == 0 and not files("set")
