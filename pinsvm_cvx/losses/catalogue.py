@@ -1,29 +1,53 @@
 """Losses from the literature, as functions of u = 1 − y·f(x). docs/losses.md gives their sources."""
 
-from pinsvm_cvx.losses.loss import Loss
+import functools
+import inspect
+from collections.abc import Callable
+
+from pinsvm_cvx.losses.formula import Formula
+from pinsvm_cvx.losses.loss import Loss, Parameters
+from pinsvm_cvx.losses.syntax import parse
 from pinsvm_cvx.runtime.arguments import number
 
 
-@Loss.family
+def _family(text: str) -> Callable[[Callable[Parameters, Loss]], Callable[Parameters, Loss]]:
+    """A family that is built from exact pieces, with the formula that `Loss.symbolic` gives for it."""
+
+    def decorate(make: Callable[Parameters, Loss]) -> Callable[Parameters, Loss]:
+        signature = inspect.signature(make)
+
+        @functools.wraps(make)
+        def with_formula(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Loss:
+            function, call = make(*args, **kwargs).function, signature.bind(*args, **kwargs)
+            call.apply_defaults()
+            values = {name: float(value) for name, value in call.arguments.items()}
+            return Loss(function, formula=Formula(parse(text), values, text, is_printed=False))
+
+        return Loss.family(with_formula)
+
+    return decorate
+
+
+@_family("max(0, u)")
 def hinge() -> Loss:
     """max(0, u)."""
     return Loss.from_lines([(0, 0), (1, 0)])
 
 
-@Loss.family
+@_family("max(u, -tau*u)")
 def pinball(tau: float = 0.5) -> Loss:
     """max(u, −τu), for τ ≥ −1."""
     return Loss.from_lines([(1, 0), (-number("tau", tau, least=-1), 0)])
 
 
-@Loss.family
+@_family("max(u - epsilon, 0, -tau*u - epsilon)")
 def eps_pinball(tau: float = 0.5, epsilon: float = 0.1) -> Loss:
     """max(u − ε, 0, −τu − ε): pinball with the insensitive zone [−ε/τ, ε]."""
     tau, epsilon = number("tau", tau, least=0), number("epsilon", epsilon, least=0)
     return Loss.from_lines([(1, -epsilon), (0, 0), (-tau, -epsilon)])
 
 
-@Loss.family
+@_family("max(tau1*u - epsilon1, 0, -tau2*u - epsilon2)")
 def generalized_pinball(tau1: float = 1.0, tau2: float = 0.5, epsilon1: float = 0.1, epsilon2: float = 0.1) -> Loss:
     """max(τ₁u − ε₁, 0, −τ₂u − ε₂): each side has its own slope and zone."""
     right = (number("tau1", tau1, above=0), -number("epsilon1", epsilon1, least=0))
@@ -31,32 +55,32 @@ def generalized_pinball(tau1: float = 1.0, tau2: float = 0.5, epsilon1: float = 
     return Loss.from_lines([right, (0, 0), left])
 
 
-@Loss.family
+@_family("max(0, u)^2")
 def squared_hinge() -> Loss:
     """max(0, u)²."""
     return Loss.from_pieces([0], [(0, 0, 0), (1, 0, 0)])
 
 
-@Loss.family
+@_family("u^2")
 def least_squares() -> Loss:
     """u², the loss of LS-SVM."""
     return Loss.from_pieces([], [(1, 0, 0)])
 
 
-@Loss.family
+@_family("(1 - p)*u^2 if u < 0 else p*u^2")
 def asymmetric_least_squares(p: float = 0.8) -> Loss:
     """p·u² for u ≥ 0 and (1 − p)·u² below: the expectile loss."""
     p = number("p", p, above=0, most=1)
     return Loss.from_pieces([0], [(1 - p, 0, 0), (p, 0, 0)])
 
 
-@Loss.family
+@_family("0 if u < 0 else u^2/(2*delta) if u < delta else u - delta/2")
 def huber_hinge(delta: float = 0.5) -> Loss:
     """0, then u²/2δ on [0, δ], then u − δ/2."""
     return huber_pinball(0.0, delta)
 
 
-@Loss.family
+@_family("-tau*u - tau^2*delta/2 if u < -tau*delta else u^2/(2*delta) if u < delta else u - delta/2")
 def huber_pinball(tau: float = 0.5, delta: float = 0.5) -> Loss:
     """−τu − τ²δ/2, then u²/2δ on [−τδ, δ], then u − δ/2: the Moreau envelope of pinball."""
     tau, delta = number("tau", tau, above=-1), number("delta", delta, above=0)
@@ -64,14 +88,14 @@ def huber_pinball(tau: float = 0.5, delta: float = 0.5) -> Loss:
     return Loss.from_pieces([-tau * delta, delta], pieces)
 
 
-@Loss.family
+@_family("max(u, -tau*u) + penalty*max(0, abs(1 - u) - R)")
 def soft_spread(tau: float = 0.0, R: float = 2.0, penalty: float = 1.0) -> Loss:
     """Pinball + penalty·max(0, |1 − u| − R): the spread bound |f| ≤ R with slack."""
     R, penalty = number("R", R, above=0), number("penalty", penalty, above=0)
     return pinball(tau) + penalty * Loss.from_lines([(-1, 1 - R), (0, 0), (1, -1 - R)])
 
 
-@Loss.family
+@_family("log(1 + exp(u - 1))")
 def logistic() -> Loss:
     """log(1 + exp(u − 1)), which is log(1 + exp(−y·f))."""
     import cvxpy as cp
@@ -79,7 +103,7 @@ def logistic() -> Loss:
     return Loss.from_cvxpy(lambda u: cp.logistic(u - 1))
 
 
-@Loss.family
+@_family("exp(a*u) - a*u - 1")
 def linex(a: float = 1.0) -> Loss:
     """exp(au) − au − 1: exponential on one side and linear on the other."""
     import cvxpy as cp
@@ -89,14 +113,66 @@ def linex(a: float = 1.0) -> Loss:
     return Loss.from_cvxpy(lambda u: cp.exp(a * u) - a * u - 1)
 
 
-@Loss.family
+@_family("min(max(0, u), cap)")
 def ramp(cap: float = 2.0) -> Loss:
     """min(max(0, u), cap). Not convex."""
     return hinge() - hinge().shift(number("cap", cap, above=0))
 
 
-@Loss.family
+@_family("max(u, min(-tau*u, tau*s))")
 def truncated_pinball(tau: float = 0.5, s: float = 1.0) -> Loss:
     """max(u, min(−τu, τs)): pinball, flat below u = −s. Not convex."""
     tau, s = number("tau", tau, least=0), number("s", s, above=0)
     return pinball(tau) - Loss.from_lines([(0, 0), (-tau, -tau * s)])
+
+
+@Loss.family
+def rescaled_pinball(tau: float = 0.5, s: float = 1.0) -> Loss:
+    """(1 − exp(−P/s)) / (1 − exp(−1/s)), with P = max(u, −τu); τ = 0 is the rescaled hinge. Not convex."""
+    tau, s = number("tau", tau, least=0), number("s", s, above=0)
+    return Loss.from_formula("(1 - exp(-max(u, -tau*u)/s)) / (1 - exp(-1/s))", tau=tau, s=s)
+
+
+@Loss.family
+def bounded_quantile(tau: float = 0.5, lam: float = 1.0) -> Loss:
+    """1 − 1/(1 + λP), with P = max(u, −τu). Not convex."""
+    tau, lam = number("tau", tau, least=0), number("lam", lam, above=0)
+    return Loss.from_formula("1 - 1/(1 + lam*max(u, -tau*u))", tau=tau, lam=lam)
+
+
+@Loss.family
+def c_loss(s: float = 1.0) -> Loss:
+    """1 − exp(−u²/2s²), the correntropy loss. Not convex."""
+    return Loss.from_formula("1 - exp(-u^2/(2*s^2))", s=number("s", s, above=0))
+
+
+@Loss.family
+def roboss(a: float = 1.0, lam: float = 1.0) -> Loss:
+    """λ(1 − (at + 1)·exp(−at)), with t = max(0, u): the RoBoSS loss. Not convex."""
+    a, lam = number("a", a, above=0), number("lam", lam, above=0)
+    return Loss.from_formula("lam*(1 - (a*max(0, u) + 1)*exp(-a*max(0, u)))", a=a, lam=lam)
+
+
+@Loss.family
+def wave(a: float = 1.0, lam: float = 1.0) -> Loss:
+    """(1 − 1/(1 + λu²·exp(au))) / λ. Not convex."""
+    return Loss.from_formula("(1 - 1/(1 + lam*u^2*exp(a*u))) / lam", a=a, lam=number("lam", lam, above=0))
+
+
+@Loss.family
+def guardian(a: float = 1.0) -> Loss:
+    """1 − 1/(1 + u(exp(au) − 1)). Not convex."""
+    return Loss.from_formula("1 - 1/(1 + u*(exp(a*u) - 1))", a=number("a", a, above=0))
+
+
+@Loss.family
+def dwd(q: float = 1.0) -> Loss:
+    """u from 1/(q + 1) on, and a multiple of (1 − u)^−q below: distance-weighted discrimination."""
+    return Loss.from_formula("((q + 1)*(1 - u)/q)^-q / (q + 1) if u < 1/(q + 1) else u", q=number("q", q, above=0))
+
+
+@Loss.family
+def odm(theta: float = 0.2, mu: float = 0.5) -> Loss:
+    """max(0, u − θ)² + μ·max(0, −u − θ)², the loss of the optimal margin distribution machine."""
+    theta, mu = number("theta", theta, least=0), number("mu", mu, least=0)
+    return Loss.from_formula("max(0, u - theta)^2 + mu*max(0, -u - theta)^2", theta=theta, mu=mu)

@@ -13,10 +13,12 @@ from numpy.typing import ArrayLike
 
 from pinsvm_cvx.losses.bisection import bisect
 from pinsvm_cvx.losses.curve import Curve, curve_of
+from pinsvm_cvx.losses.entropies import Entropy
 from pinsvm_cvx.losses.expression import (
     Node,
     U,
     affine,
+    call,
     jet,
     linear,
     nonnegative_args,
@@ -28,11 +30,11 @@ from pinsvm_cvx.losses.expression import (
 from pinsvm_cvx.losses.function import EPS, Array, ConvexFunction, Interval
 from pinsvm_cvx.losses.piecewise import as_plq
 from pinsvm_cvx.losses.plq import PLQ
+from pinsvm_cvx.losses.slope_graph import FAR, SlopeGraph
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
-FAR = 1e150  # searches end here, where squares do not yet overflow
 _UNDERFLOW = float(np.finfo(float).tiny)
 
 
@@ -97,14 +99,26 @@ class Conic(ConvexFunction):
         slope[(u < self.low) | ((u == self.low) & (side < 0))] = -inf
         return slope
 
+    @np.errstate(all="ignore")
+    def tangent(self, u: Array) -> tuple[Array, Array, Array]:
+        """At points of the domain: L, one of its slopes, and a bound on the round-off of L."""
+        side = np.where(u < self.high, 1.0, -1.0)
+        at = jet(self.tree, u, side)
+        return at.value, side * at.rate, 4 * EPS * at.size
+
     def subgradient(self, u: ArrayLike) -> tuple[Array, Array]:
         u = np.asarray(u, dtype=float)
         low, high = (self.slope(u.ravel(), side).reshape(u.shape)[()] for side in (-1, 1))
         return low, high
 
+    @cached_property
+    def graph(self) -> SlopeGraph:
+        """The graph of ∂L, for the searches of `prox` and the conjugate."""
+        return SlopeGraph(self)
+
     def prox(self, z: ArrayLike, step: float = 1.0) -> Array:
         z = np.asarray(z, dtype=float)
-        return self.first(lambda u: u + step * self.slope(u, 1) >= z.ravel(), z.size).reshape(z.shape)[()]
+        return self.graph.solve(1.0, step, z.ravel()).u.reshape(z.shape)[()]
 
     def first(self, reached: Callable[[Array], Array], size: int, side: int = 1) -> Array:
         """The first u at which each of `size` conditions holds, going right (side 1) or left (−1)."""
@@ -171,37 +185,50 @@ class Conic(ConvexFunction):
 
 
 class Conjugate(Conic):
-    """L*(s) = sup s·u − L(u) of a Conic L, found by bisection on the slope of L and rounded upwards."""
+    """L*(s) = sup s·u − L(u) of a Conic L, in closed form or by a search for the slope s, rounded upwards."""
 
     def __init__(self, primal: Conic) -> None:
         self.primal = primal
-        super().__init__(Node("call", (U,), self), _last_slope(primal, -1), _last_slope(primal, 1))
+        super().__init__(call(self), _last_slope(primal, -1), _last_slope(primal, 1))
+
+    @cached_property
+    def entropy(self) -> Entropy | None:
+        """The closed form, where it is that of one exponential or logistic term."""
+        low, high, tree = self.primal.curve.stretches[0]
+        return Entropy.of(tree) if (low, high) == (-inf, inf) else None
 
     @np.errstate(all="ignore")
     def __call__(self, u: ArrayLike) -> Array:
-        L, given = self.primal, np.asarray(u, dtype=float)
+        given = np.asarray(u, dtype=float)
         s = given.ravel()
-        low, high = L.subgradient(L.centre)
-        side = np.where(s > high, 1.0, -1.0)
-        end = np.where(s > high, L.searched[1], np.where(s < low, L.searched[0], L.centre))
-        near, beyond = bisect(lambda u: side * L.slope(u, side) >= side * s, L.centre, end)
-        at = jet(L.tree, near, side)
-        # s·u − L(u) is concave, so its tangent at `near` bounds it up to the maximiser.
-        tangent = np.where(near == beyond, 0.0, np.abs((side * s - at.rate) * (beyond - near)))
-        bound = s * near - at.value + tangent + 4 * EPS * (np.abs(s * near) + at.size) + _UNDERFLOW
-        out_of_reach = (np.abs(beyond) == FAR) & (side * L.slope(beyond, side) < side * s)
-        infinite = (s < self.low) | (s > self.high) | out_of_reach | np.isnan(bound)
+        bound = self.entropy.upper_bound(s) if self.entropy else self._searched_bound(s)
+        infinite = (s < self.low) | (s > self.high) | np.isnan(bound)
         return np.where(np.isnan(s), s, np.where(infinite, inf, bound)).reshape(given.shape)[()]
 
+    def _searched_bound(self, s: Array) -> Array:
+        L = self.primal
+        u, before, after = L.graph.solve(0.0, 1.0, s)
+        value, slope, round_off = L.tangent(u)
+        # s·u − L(u) is concave, so its tangent at u bounds it up to the maximiser, which lies in the bracket.
+        room = np.where(s > slope, after - u, u - before)
+        tangent = np.where(room > 0, np.abs(s - slope) * room, 0.0)
+        bound = s * u - value + tangent + 4 * EPS * np.abs(s * u) + round_off + _UNDERFLOW
+        return np.where((s < L.graph.s[0]) | (s > L.graph.s[-1]), inf, bound)
+
+    @np.errstate(all="ignore")
     def slope(self, u: Array, side: ArrayLike) -> Array:
         """The greatest (side 1) or least (−1) point at which L has the slope u."""
-        L, side = self.primal, np.broadcast_to(side, u.shape)
-        slope = np.empty(u.shape)
-        for way in (1, -1):
-            s = u[side == way]
-            found = L.first(lambda x: way * L.slope(x, -way) <= way * s, len(s), -way)  # noqa: B023
-            slope[side == way] = np.where(np.abs(found) == FAR, np.copysign(inf, found), found)
+        slope = self.entropy.slope(u) if self.entropy else self._searched_slope(u, np.broadcast_to(side, u.shape))
         return np.where(u > self.high, inf, np.where(u < self.low, -inf, slope))
+
+    def _searched_slope(self, s: Array, side: Array) -> Array:
+        L = self.primal
+        slope = L.graph.solve(0.0, 1.0, s).u
+        may_be_flat = np.isin(s, L.graph.s)  # L may have this slope on a whole interval
+        for way in (1, -1):
+            flat = s[rows := may_be_flat & (side == way)]
+            slope[rows] = L.first(lambda x: way * L.slope(x, -way) <= way * flat, len(flat), -way)  # noqa: B023
+        return np.where(np.abs(slope) == FAR, np.copysign(inf, slope), slope)
 
     def prox(self, z: ArrayLike, step: float = 1.0) -> Array:
         z = np.asarray(z, dtype=float)
@@ -241,7 +268,7 @@ def _tree_of(function: ConvexFunction) -> Node:
     if isinstance(function, Conic):
         return function.tree
     if not isinstance(function, PLQ) or len(function.pieces()) > 1:
-        return Node("call", (U,), function)
+        return call(function)
     _, _, a, b, c = function.pieces()[0]
     return linear([(a, Node("power", (U,), 2.0)), (b, U)], c)
 

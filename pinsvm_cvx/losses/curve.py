@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 from itertools import combinations, pairwise
 from math import inf, isfinite, nan
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,10 +17,12 @@ from pinsvm_cvx.losses.function import EPS, Array, Interval
 from pinsvm_cvx.losses.smooth import apply, constant, derivative, minus, product, raised
 
 MOST_BREAKS = 200
+_TOO_MANY = f"The loss has more than {MOST_BREAKS} pieces, or pieces too close together to be found."
 _ACCURACIES = (smooth.ACCURACY, smooth.ACCURACY, 1e-8)  # of values, slopes and curvatures
 _BLOCK = 8192  # entries whose intermediate results stay in the processor's cache
 _DISTANCES = np.r_[np.geomspace(1e-9, 1e-2, 57)[:-1], np.geomspace(1e-2, 1e2, 257)[:-1], np.geomspace(1e2, 1e12, 81)]
 _OFFSETS = np.r_[-_DISTANCES[::-1], 0, _DISTANCES]
+_MOST_TURNS = 16
 _RECOMPUTED = 4  # of the points of a search at which floating point fails, mpmath takes this many
 
 Stretch = tuple[float, float, Node]  # a smooth tree, and the ends between which it holds
@@ -33,6 +36,27 @@ class Curve:
         self.breaks = np.array([high for _, high, _ in self.stretches[:-1]], dtype=float) + 0.0
         self.domain: Interval = self.stretches[0][0], self.stretches[-1][1]
         self._derivatives = {(k, 0): tree for k, (_, _, tree) in enumerate(self.stretches)}
+        self._samples: dict[tuple[int, int], tuple[Array, Array]] = {}
+
+    def samples(self, k: int, order: int) -> tuple[Array, Array]:
+        """Points of stretch k and a derivative at them, with more points around each of its peaks and dips."""
+        if (k, order) not in self._samples:
+            low, high, formula = self.stretches[k]
+            tree = self.tree(k, order)
+            u = grid(low, high, landmarks(formula, low, high)) if tree.args else np.array([inside(low, high)])
+            u, values = sample(tree, u)
+            for _ in range(2):
+                with np.errstate(invalid="ignore", over="ignore"):
+                    rises = np.sign(np.diff(values))
+                    turns = np.flatnonzero(rises[:-1] * rises[1:] < 0)
+                    depths = np.abs(values[turns] + values[turns + 2] - 2 * values[turns + 1])
+                if len(turns := turns[np.argsort(-depths)[:_MOST_TURNS]]):
+                    u, values = sample(tree, np.union1d(u, np.linspace(u[turns], u[turns + 2], 32)))
+            self._samples[k, order] = u, values
+        return self._samples[k, order]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_samples": {}}
 
     def tree(self, k: int, order: int = 0) -> Node:
         """The formula of stretch k, or that of its first or second derivative."""
@@ -90,12 +114,14 @@ class Curve:
 
     def jumps(self, order: int) -> Array:
         """By how much the value (order 0) or the slope (1) rises at each break; 0 where that is only round-off."""
+        if not len(self.breaks):
+            return np.empty(0)
         (left, left_error), (right, right_error) = (self.measure(self.breaks, order, side) for side in (-1, 1))
         with np.errstate(invalid="ignore"):
             # A break is itself rounded, which moves the two sides apart by their next derivatives.
             steepness = sum(np.abs(self.measure(self.breaks, order + 1, side)[0]) for side in (-1, 1))
             moved = 64 * EPS * np.abs(self.breaks) * np.nan_to_num(steepness, posinf=0)
-            noise = 8 * (left_error + right_error) + moved + smooth.ACCURACY * np.maximum(np.abs(left), self.scale)
+            noise = 8 * (left_error + right_error) + moved + 1e-12 * np.maximum(np.abs(left), self.scale)
             return np.where((np.abs(right - left) <= noise) & np.isfinite(noise), 0.0, right - left)
 
     @cached_property
@@ -103,20 +129,16 @@ class Curve:
         """The points at which the slope jumps."""
         return self.breaks[self.jumps(1) != 0]
 
-    @cached_property
-    def grids(self) -> list[Array]:
-        """For each stretch, points of it that are dense wherever its formula can change quickly."""
-        return [grid(low, high, landmarks(tree, low, high)) for low, high, tree in self.stretches]
-
 
 def grid(low: float, high: float, centres: Sequence[float] = ()) -> Array:
     """Points strictly between low and high, at every scale of distance from 0, the ends and the centres."""
     around = np.unique([0.0, *centres, *filter(isfinite, (low, high))])
-    u = np.unique(np.r_[(around[:, None] + _OFFSETS).ravel(), _inside(low, high)])
+    u = np.unique(np.r_[(around[:, None] + _OFFSETS).ravel(), inside(low, high)])
     return u[(low < u) & (u < high)]
 
 
-def _inside(low: float, high: float) -> float:
+def inside(low: float, high: float) -> float:
+    """A point well between low and high."""
     if isfinite(low) and isfinite(high):
         return low / 2 + high / 2
     return low + 1 + abs(low) if isfinite(low) else high - 1 - abs(high) if isfinite(high) else 0.0
@@ -161,6 +183,10 @@ def roots(tree: Node, low: float, high: float, touching: bool = False) -> list[f
     u = grid(low, high, landmarks(tree, low, high))
     turns = sign_changes(derivative(tree), u)  # two close roots have one between them
     found = sign_changes(tree, np.union1d(u, turns))
+    if any(node.name in ("sin", "cos") for node in smooth.nodes(tree)):  # it may swing between the points
+        finer = np.unique(np.r_[turns, np.linspace(u[:-1], u[1:], 8).ravel()])
+        if len(found) > MOST_BREAKS or len(sign_changes(tree, finer)) != len(found):
+            raise ValueError(_TOO_MANY)
     if touching and turns:
         at, values = sample(tree, np.array(turns))
         found += list(at[values == 0])
@@ -191,16 +217,16 @@ def split(node: Node, low: float, high: float) -> list[Stretch]:
     inner = [split(arg, low, high) for arg in node.args]
     stretches: list[Stretch] = []
     for start, end in _intervals(low, high, [end for arg in inner for _, end, _ in arg]):
-        x = [next(tree for _, last, tree in arg if last >= _inside(start, end)) for arg in inner]
+        x = [next(tree for _, last, tree in arg if last >= inside(start, end)) for arg in inner]
         switches = _switches(node, x)
-        singular = roots(x[0], start, end, touching=True) if _is_singular_at_zero(node) else []
+        singular = roots(x[0], start, end, touching=True) if is_singular_at_zero(node) else []
         for a, b in _intervals(start, end, [*singular, *(u for s in switches for u in roots(s, start, end))]):
             tree = _branch(node, x, [sign_between(switch, a, b) for switch in switches])
             if stretches and stretches[-1][2] == tree and a not in singular and not _is_singular(tree, a):
                 a = stretches.pop()[0]
             stretches.append((a, b, tree))
         if len(stretches) > MOST_BREAKS:
-            raise ValueError(f"The loss has more than {MOST_BREAKS} pieces.")
+            raise ValueError(_TOO_MANY)
     return stretches
 
 
@@ -213,20 +239,20 @@ def _intervals(low: float, high: float, breaks: list[float]) -> Iterator[Interva
     return pairwise([*ends, high])
 
 
-def _is_singular_at_zero(node: Node) -> bool:
+def is_singular_at_zero(node: Node) -> bool:
     return node.name == "log" or (node.name == "raised" and (node.data < 0 or not node.data.is_integer()))
 
 
 def _is_singular(tree: Node, u: float) -> bool:
     """Whether a root, a logarithm or a quotient in the tree meets 0 at u, as in the kink of √(u²)."""
-    arguments = (node.args[0] for node in smooth.nodes(tree) if _is_singular_at_zero(node))
+    arguments = (node.args[0] for node in smooth.nodes(tree) if is_singular_at_zero(node))
     return any(not sample(x, np.array([u]))[1].all() for x in arguments)
 
 
 def sign_between(tree: Node, low: float, high: float) -> float:
     """The sign of a tree that does not change it between low and high."""
     if line := affine(tree):
-        return float(np.sign(line[0] * _inside(low, high) + line[1]))
+        return float(np.sign(line[0] * inside(low, high) + line[1]))
     return float(np.sign(np.sign(sample(tree, grid(low, high))[1]).sum()))
 
 

@@ -34,6 +34,11 @@ class Node(NamedTuple):
 U = Node("variable")
 
 
+def call(function: Any, x: Node = U) -> Node:
+    """A function of this package, applied to x."""
+    return Node("call", (x,), function)
+
+
 def linear(terms: Iterable[tuple[float, Node]], constant: float = 0.0) -> Node:
     """constant + Σ weight·node, with nested sums opened and like terms gathered.
 
@@ -168,7 +173,7 @@ def jet(node: Node, u: Array, direction: Array) -> Jet:
     for partial, arg in zip(RULES[node.name].partials(x, d, v, node.data), inner, strict=True):
         rate = rate + _product(partial, arg.rate)
         size = size + _product(np.abs(partial), arg.size)
-    return Jet(v, rate, size)
+    return Jet(v, rate, size + node.data.round_off(x[0]) / EPS if node.name == "call" else size)
 
 
 def _product(a: Array, b: Array) -> Array:

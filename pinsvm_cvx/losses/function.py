@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,10 +15,15 @@ if TYPE_CHECKING:
     import cvxpy as cp
 
     from pinsvm_cvx.losses.curve import Curve
+    from pinsvm_cvx.losses.expression import Node
 
 Array = NDArray[Any]
 Interval = tuple[float, float]
 EPS = float(np.finfo(float).eps)
+
+
+class NotConic(ValueError):
+    """A convex function that cvxpy's atoms cannot state. Only the native solver can take it."""
 
 
 class Piece(NamedTuple):
@@ -60,7 +65,10 @@ class ConvexFunction(ABC):
 
     @abstractmethod
     def total(self, u: cp.Expression, C: Array) -> tuple[cp.Expression, list[cp.Constraint]]:
-        """Σ C_i L(u_i) for cvxpy: a convex expression, to be minimised under the constraints beside it."""
+        """Σ C_i L(u_i) for cvxpy: a convex expression, to be minimised under the constraints beside it.
+
+        It raises `NotConic` if cvxpy has no atoms for L.
+        """
 
     @abstractmethod
     def plus(self, other: ConvexFunction) -> ConvexFunction:
@@ -87,6 +95,10 @@ class ConvexFunction(ABC):
         """The second derivative to the right (side 1) or left (−1) of points of the domain."""
         return np.maximum(self.curve.curvature(u, side), 0.0)
 
+    def round_off(self, u: Array) -> Array | float:
+        """A bound on the error of L(u) beyond that of its last digits."""
+        return 0.0
+
     def pieces(self) -> list[Piece]:
         """The intervals on which L is one polynomial, from left to right; none unless it is piecewise quadratic."""
         return []
@@ -112,19 +124,23 @@ class ConvexFunction(ABC):
 
 @dataclass(frozen=True)
 class Difference:
-    """The function `convex` − `subtracted`, which need not be convex."""
+    """The function `convex` − `subtracted`, which need not be convex.
+
+    `whole` is the same function as one expression tree, where there is one that does not pass through the parts.
+    """
 
     convex: ConvexFunction
     subtracted: ConvexFunction
+    whole: Node | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def curve(self) -> Curve:
         """The difference as one formula between each two breaks, in which what the parts share has cancelled."""
         from pinsvm_cvx.losses.curve import curve_of
-        from pinsvm_cvx.losses.expression import Node, U, linear
+        from pinsvm_cvx.losses.expression import call, linear
 
-        first, second = (Node("call", (U,), part) for part in (self.convex, self.subtracted))
-        return curve_of(linear([(1, first), (-1, second)]), *self.convex.domain)
+        parts = linear([(1, call(self.convex)), (-1, call(self.subtracted))])
+        return curve_of(self.whole or parts, *self.convex.domain)
 
     def __call__(self, u: ArrayLike) -> Array:
         """The values, which are right even where the parts are far larger; NaN if no digit can be had."""

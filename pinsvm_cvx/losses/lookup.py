@@ -1,29 +1,60 @@
 """Losses by the names that a command line gives them."""
 
 import ast
+import re
 import runpy
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from pinsvm_cvx import losses
 from pinsvm_cvx.losses.loss import Loss
+from pinsvm_cvx.losses.syntax import normal_name, parse, terms
 
 CATALOGUE = {name: getattr(losses, name) for name in losses.__all__ if name != "Loss"}
 
 
+def split_settings(text: str) -> tuple[str, list[str]]:
+    """The name or formula of `NAME_OR_FORMULA[,key=value...]`, and its assignments. Commas in brackets part nothing."""
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in "([{") - (character in ")]}")
+        if character == "," and depth <= 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return parts[0].strip(), [part.strip() for part in parts[1:]]
+
+
+def _is_formula(text: str) -> bool:
+    """A name is words joined by dots, colons or hyphens, of which none is the variable u."""
+    if re.search(r"\.py(:\w*)?$", text):
+        return False
+    return not re.fullmatch(r"[\w.:-]*", text) or any(re.fullmatch(r"[\d.]*u[²³]?", word) for word in text.split("-"))
+
+
+def from_text(name: str, values: Mapping[str, Any]) -> Loss | None:
+    """The loss of a formula, with those of the values that it names; None if the text is a name or a file."""
+    if not _is_formula(name):
+        return None
+    named = {term.data for term in terms(parse(name)) if term.name == "symbol"}
+    return Loss.from_formula(name, **{key: value for key, value in values.items() if normal_name(key) in named})
+
+
 def parse_loss(text: str) -> Loss:
-    """The loss for `NAME[,parameter=value...]`, where NAME is in the catalogue, FILE.py:NAME or FILE.py."""
-    name, *assignments = (part.strip() for part in text.split(","))
+    """The loss for `NAME[,parameter=value...]`, where NAME is in the catalogue, a formula, FILE.py:NAME or FILE.py."""
+    name, assignments = split_settings(text)
+    settings = dict(map(_setting, assignments))
+    if _is_formula(name):
+        return Loss.from_formula(name, **settings)
     made = find(name)
     if made is None:
         raise ValueError(
-            f"unknown loss {name!r}; give one of {', '.join(CATALOGUE)}, or FILE.py:NAME, "
+            f"unknown loss {name!r}; give one of {', '.join(CATALOGUE)}, a formula in u, or FILE.py:NAME, "
             "with any parameters as in pinball,tau=0.3"
         )
-    settings = dict(map(_setting, assignments))
     with as_bad_input(f"making {name}"):
         loss = made.set_params(**settings) if isinstance(made, Loss) else made(**settings) if callable(made) else made
     if not isinstance(loss, Loss):

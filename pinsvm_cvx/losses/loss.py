@@ -14,11 +14,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinsvm_cvx.losses import plq
+from pinsvm_cvx.losses.convex_curve import ConvexCurve
+from pinsvm_cvx.losses.expression import Node, U, call, linear
+from pinsvm_cvx.losses.formula import Formula
 from pinsvm_cvx.losses.function import Array, ConvexFunction, Difference, Interval
+from pinsvm_cvx.losses.syntax import number_term
 from pinsvm_cvx.runtime.arguments import number
 
 if TYPE_CHECKING:
     import cvxpy as cp
+    import sympy
+
+    from pinsvm_cvx.losses.reweighting import Reweighting
 
 Parameters = ParamSpec("Parameters")
 
@@ -26,18 +33,50 @@ Parameters = ParamSpec("Parameters")
 class Loss:
     """A loss L(u) of the margin deficit u = 1 − y·f(x).
 
-    Make one with `from_lines`, `from_pieces`, `from_cvxpy` or the catalogue in `pinsvm_cvx.losses`, and
-    combine them with ``+``, ``*``, `shift` and `restrict`. ``first - second`` need not be convex, and is
-    fitted by the concave-convex procedure.
+    Make one with `from_formula`, `from_lines`, `from_pieces`, `from_cvxpy` or the catalogue in `pinsvm_cvx.losses`,
+    and combine them with ``+``, ``*``, `shift` and `restrict`. A formula, or ``first - second``, need not be convex,
+    and is then fitted to a local optimum.
     """
 
     __array_ufunc__ = None  # so that numpy.float64(2) * loss is a loss
 
-    def __init__(self, function: ConvexFunction | Difference, name: str = "loss") -> None:
-        self.function, self.name = function, name
+    def __init__(
+        self, function: ConvexFunction | Difference, name: str = "loss", formula: Formula | None = None
+    ) -> None:
+        self.function, self.name, self.formula = function, name, formula
         self._family: Callable[..., Loss] | None = None
         self._params: dict[str, Any] = {}
         self._is_conjugate = False
+
+    @classmethod
+    def from_formula(cls, text: str, **parameters: Any) -> Loss:
+        """The loss that a formula in u states, convex or not. The text is parsed, and never run as code.
+
+        Parameters
+        ----------
+        text
+            Arithmetic, functions such as exp, log, max, min and abs, and pieces written ``a if u < 0 else b``.
+            It must be continuous and finite for every u. docs/losses.md lists all that it may hold.
+        **parameters
+            A number for each other name in the text; a grid searches it as ``loss__name``. A text given as
+            ``name`` is the loss's name.
+
+        Raises
+        ------
+        ValueError
+            With the place in the text, if it cannot be read or is not defined for some u.
+
+        Examples
+        --------
+        >>> Loss.from_formula("1 - exp(-max(u, -tau*u) / s)", tau=0.5, s=1.0).is_convex
+        False
+        """
+        named = {"name": parameters.pop("name")} if isinstance(parameters.get("name"), str) else {}
+        formula = Formula.read(text, parameters)
+        settings = "".join(f", {key}={value}" for key, value in parameters.items())
+        loss = cls(formula.function(), named.get("name", " ".join(text.split()) + settings), formula)
+        loss._family, loss._params = functools.partial(cls.from_formula, text, **named), parameters
+        return loss
 
     @classmethod
     def from_lines(cls, lines: ArrayLike, name: str = "piecewise linear loss") -> Loss:
@@ -66,16 +105,17 @@ class Loss:
 
         @functools.wraps(make)
         def member(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Loss:
-            call = signature.bind(*args, **kwargs)
-            call.apply_defaults()
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
             made = make(*args, **kwargs)
             if not isinstance(made, Loss):
                 raise TypeError(f"{make.__name__} must return a Loss, not {type(made).__name__}.")
-            params = dict(call.arguments)
+            params = dict(bound.arguments)
             params |= params.pop(kinds.get(inspect.Parameter.VAR_KEYWORD, ""), {})
             params |= {key: copy(value) for key, value in params.items() if isinstance(value, Loss)}
             settings = (f"{key}={value.name if isinstance(value, Loss) else value}" for key, value in params.items())
-            loss = Loss(made.function, f"{make.__name__}({', '.join(settings)})")
+            formula = made.formula and made.formula.keeping(params)
+            loss = Loss(made.function, f"{make.__name__}({', '.join(settings)})", formula)
             loss._family, loss._params = member, params
             return loss
 
@@ -110,8 +150,50 @@ class Loss:
         return self.require_convex().conjugate().domain
 
     def subgradient(self, u: ArrayLike) -> tuple[Array, Array]:
-        """The ends of ∂L(u)."""
-        return self.require_convex().subgradient(u)
+        """The ends of ∂L(u): the lesser and the greater of the slopes on the two sides of u."""
+        if isinstance(self.function, ConvexFunction):
+            return self.function.subgradient(u)
+        left, right = self.derivative(u, -1), self.derivative(u, 1)
+        return np.minimum(left, right), np.maximum(left, right)
+
+    def derivative(self, u: ArrayLike, side: int = 1) -> Array:
+        """The slope to the right (`side` 1) or to the left (−1) of each entry of `u`."""
+        return self.function.curve.slope(u, side)
+
+    def curvature(self, u: ArrayLike, side: int = 1) -> Array:
+        """The second derivative to the right (`side` 1) or to the left (−1) of each entry of `u` in the domain."""
+        return self.function.curve.curvature(u, side)
+
+    @property
+    def kinks(self) -> Array:
+        """The points inside the domain at which the slope jumps, in increasing order."""
+        return self.function.curve.kinks.copy()
+
+    def reweighting(self) -> Reweighting | None:
+        """The loss as a concave function of a convex one, which bounds it by row weights, if its formula shows that."""
+        from pinsvm_cvx.losses.reweighting import reweighting_of
+
+        if self.is_convex or not self.formula or self.domain != (-inf, inf):
+            return None
+        return reweighting_of(self.formula.tree())
+
+    def symbolic(self) -> sympy.Expr:
+        """The loss as a SymPy expression in ``Symbol("u", real=True)``, or in s for a conjugate.
+
+        The parameters of a formula or of the catalogue are real symbols of their names, whose values are in
+        ``loss.formula.parameters``. Any other loss is written piece by piece with numbers.
+
+        Raises
+        ------
+        ValueError
+            For a conjugate of which no closed form is found.
+        """
+        from pinsvm_cvx.losses import symbolic
+
+        x = symbolic.real("s" if self._is_conjugate else "u")
+        if not self.formula:
+            return symbolic.of_function(self.function, x)
+        return symbolic.within([(symbolic.of_term(self.formula.term, self.formula.parameters), self.domain)], x)
 
     def prox(self, z: ArrayLike, step: float = 1.0) -> Array:
         """The u that minimises step·L(u) + ½(u − z)²."""
@@ -127,26 +209,32 @@ class Loss:
     def shift(self, by: float) -> Loss:
         """u ↦ L(u − by): the graph moves right. To move it up, add a number."""
         by = number("by", by)
-        return self._mapped(lambda part: part.compose(1.0, -by), f"{self.name} shifted by {by:g}")
+        return self._composed(1.0, -by, f"{self.name} shifted by {by:g}")
 
     def compose(self, a: float, b: float = 0.0) -> Loss:
         """u ↦ L(a·u + b), for a ≠ 0. With a = −1 the graph is mirrored."""
         a, b = number("a", a), number("b", b)
         if not a:
             raise ValueError("a must not be 0, which makes the loss a constant.")
-        return self._mapped(lambda part: part.compose(a, b), f"{self.name} of {a:g}·u + {b:g}")
+        return self._composed(a, b, f"{self.name} of {a:g}·u + {b:g}")
+
+    def _composed(self, a: float, b: float, name: str) -> Loss:
+        function = self._mapped(lambda part: part.compose(a, b), call(self.function, linear([(a, U)], b)))
+        return Loss(function, name, self.formula and self.formula.of(a, b))
 
     def restrict(self, low: float = -inf, high: float = inf) -> Loss:
         """The loss on [low, high] and +inf elsewhere. The spread bound R is the interval [1 − R, 1 + R]."""
         low = number("low", low, most=np.finfo(float).max, finite=False)
         high = number("high", high, least=max(low, np.finfo(float).min), finite=False)
         convex, subtracted = self._parts()
-        return _joined(convex.restrict(low, high), subtracted, f"{self.name} on [{low:g}, {high:g}]")
+        function = _joined(convex.restrict(low, high), subtracted, call(self.function))
+        return Loss(function, f"{self.name} on [{low:g}, {high:g}]", self.formula)
 
     def __add__(self, other: Loss | float) -> Loss:
         other = _as_loss(other)
         (a, b), (c, d) = self._parts(), other._parts()
-        return _joined(a.plus(c), _sum(b, d), f"{self.name} + {other.name}")
+        function = _joined(a.plus(c), _sum(b, d), linear([(1, call(self.function)), (1, call(other.function))]))
+        return Loss(function, f"{self.name} + {other.name}", self._formula_with("+", other))
 
     __radd__ = __add__
 
@@ -156,11 +244,14 @@ class Loss:
         if other.domain != (-inf, inf):
             raise ValueError(f"Only a loss that is finite everywhere can be subtracted, and {other.name} is not.")
         (a, b), (c, d) = self._parts(), other._parts()
-        return _joined(a.plus(d) if d else a, _sum(b, c), f"{self.name} − ({other.name})")
+        whole = linear([(1, call(self.function)), (-1, call(other.function))])
+        function = _joined(a.plus(d) if d else a, _sum(b, c), whole)
+        return Loss(function, f"{self.name} − ({other.name})", self._formula_with("-", other))
 
     def __mul__(self, factor: float) -> Loss:
         factor = number("the factor of a convex loss", factor, above=0)
-        return self._mapped(lambda part: part.times(factor), f"{factor:g}·({self.name})")
+        function = self._mapped(lambda part: part.times(factor), linear([(factor, call(self.function))]))
+        return Loss(function, f"{factor:g}·({self.name})", self.formula and self.formula.times(factor))
 
     __rmul__ = __mul__
 
@@ -172,26 +263,31 @@ class Loss:
             return self.function.convex, self.function.subtracted
         return self.function, None
 
-    def _mapped(self, change: Callable[[ConvexFunction], ConvexFunction], name: str) -> Loss:
+    def _mapped(self, change: Callable[[ConvexFunction], ConvexFunction], whole: Node) -> ConvexFunction | Difference:
         convex, subtracted = self._parts()
-        return _joined(change(convex), change(subtracted) if subtracted else None, name)
+        return _joined(change(convex), change(subtracted) if subtracted else None, whole)
 
-    def _formula(self, latex: bool) -> str:
-        from pinsvm_cvx.losses.printing import formula
+    def _formula_with(self, operator: str, other: Loss) -> Formula | None:
+        return self.formula.joined(operator, other.formula) if self.formula and other.formula else None
 
+    def _written(self, latex: bool) -> str:
+        from pinsvm_cvx.losses.printing import formula, in_symbols
+
+        if self.formula and self.formula.is_printed:
+            return in_symbols(self.formula, self.domain, latex)
         if self._is_conjugate:
             return formula(self.function, "L^*" if latex else "L*", "s", latex)
         return formula(self.function, "L", "u", latex)
 
     def latex(self) -> str:
         """The formula, for LaTeX's math mode with amsmath."""
-        return self._formula(latex=True)
+        return self._written(latex=True)
 
     def _repr_latex_(self) -> str:
         return f"$${self.latex()}$$"
 
     def __str__(self) -> str:
-        return self._formula(latex=False)
+        return self._written(latex=False)
 
     def __repr__(self) -> str:
         return self.name
@@ -202,6 +298,8 @@ class Loss:
         for part in filter(None, self._parts()):
             if isinstance(part, plq.PLQ):
                 digest.update(np.r_[part.u, part.s, part.left, part.right, part.value].tobytes())
+            elif isinstance(part, ConvexCurve):
+                digest.update(repr(part.curve.stretches).encode())
             else:
                 digest.update(str(Loss(part)).encode() + part(np.sinh(np.linspace(-9, 9, 1001))).tobytes())
         return digest.hexdigest()
@@ -252,12 +350,12 @@ def _as_loss(term: Loss | float) -> Loss:
     if isinstance(term, Loss):
         return term
     constant = number("a constant added to a loss", term)
-    return Loss.from_lines([(0, constant)], f"{constant:g}")
+    return Loss(plq.from_lines([(0, constant)]), f"{constant:g}", Formula(number_term(constant), {}, is_printed=False))
 
 
 def _sum(first: ConvexFunction | None, second: ConvexFunction | None) -> ConvexFunction | None:
     return first.plus(second) if first and second else first or second
 
 
-def _joined(convex: ConvexFunction, subtracted: ConvexFunction | None, name: str) -> Loss:
-    return Loss(Difference(convex, subtracted) if subtracted else convex, name)
+def _joined(convex: ConvexFunction, subtracted: ConvexFunction | None, whole: Node) -> ConvexFunction | Difference:
+    return Difference(convex, subtracted, whole) if subtracted else convex

@@ -31,6 +31,11 @@ _RULES = {
     "entr": ("{0}·log({x})", r"{0}\log\left({x}\right)"),  # its minus sign is written by `expression`
     "rel_entr": ("{0}·log({0}/{1})", r"{0}\log\frac{{{0}}}{{{1}}}"),
     "log_sum_exp": ("logsumexp({x})", r"\operatorname{{logsumexp}}\left({x}\right)"),
+    "sigmoid": ("sigmoid({x})", r"\operatorname{{sigmoid}}\left({x}\right)"),
+    **{
+        name: (name + "({x})", rf"\operatorname{{{{{name}}}}}\left({{x}}\right)")
+        for name in ("atan", "erf", "sin", "cos")
+    },
     "norm": ("‖({x})‖_{p}", r"\left\|\left({x}\right)\right\|_{{{p}}}"),
 }
 
@@ -105,7 +110,12 @@ class Notation:
         if node.name == "call":
             return f"{node.data}{self['(']}{x}{self[')']}"
         factors = [self.bracketed(arg, variable) for arg in node.args]
-        if node.name == "power":
+        if node.name == "product":
+            parts = (
+                self.bracketed(arg, variable) if arg.name == "sum" else self._term(arg, variable) for arg in node.args
+            )
+            return self["times"].join(parts)
+        if node.name in ("power", "raised"):
             return self.power(factors[0], node.data)
         p = "" if node.data is None else self.number(node.data)
         return _RULES[node.name][self.latex].format(*factors, x=x, p=p)

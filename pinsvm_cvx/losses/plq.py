@@ -244,8 +244,11 @@ def _numbers(given: ArrayLike, wanted: str) -> Array:
         raise ValueError(f"{wanted}, not {given!r}.") from None
 
 
-def from_pieces(breaks: ArrayLike, coefficients: ArrayLike) -> PLQ:
-    """Join polynomials (a, b, c) at the breaks between them, refusing what is not convex."""
+def from_pieces(breaks: ArrayLike, coefficients: ArrayLike, scale: float = 0.0) -> PLQ:
+    """Join polynomials (a, b, c) at the breaks between them, refusing what is not convex.
+
+    `scale` is the size of the numbers that the coefficients were computed from, and so of their round-off.
+    """
     breaks = _numbers(breaks, "breaks must be a list of numbers")
     table = _numbers(coefficients, "coefficients must be a list of triples (a, b, c)")
     if breaks.ndim != 1 or table.shape != (len(breaks) + 1, 3):
@@ -260,7 +263,7 @@ def from_pieces(breaks: ArrayLike, coefficients: ArrayLike) -> PLQ:
     for piece in pieces:
         if piece.a < 0:
             raise ValueError(f"The loss is not convex: a = {piece.a:g} on [{piece.low:g}, {piece.high:g}]. {_WAY}")
-    vertices = [vertex for before, after in pairwise(pieces) for vertex in _joint(before, after)]
+    vertices = [vertex for before, after in pairwise(pieces) for vertex in _joint(before, after, scale)]
     L = lambda u: np.polyval(table[np.searchsorted(breaks, u)], u)  # noqa: E731
     return PLQ.through(vertices or [(0.0, pieces[0].b)], 2 * pieces[0].a, 2 * pieces[-1].a, L)
 
@@ -268,15 +271,15 @@ def from_pieces(breaks: ArrayLike, coefficients: ArrayLike) -> PLQ:
 _WAY = "Write it as the difference of two convex losses, first - second, to fit it locally."
 
 
-def _joint(before: Piece, after: Piece) -> list[tuple[float, float]]:
+def _joint(before: Piece, after: Piece, scale: float) -> list[tuple[float, float]]:
     """The one or two vertices of the graph where two pieces meet."""
     u = before.high
     terms = np.array([before[2:], after[2:]]) * [u * u, u, 1]
     values = terms.sum(axis=1)
-    if abs(values[1] - values[0]) > 1e-9 * np.abs(terms).max():
+    if abs(values[1] - values[0]) > 1e-9 * max(np.abs(terms).max(), scale):
         raise ValueError(f"The loss is not convex: it jumps from {values[0]:g} to {values[1]:g} at u = {u:g}.")
     s, s_after = before.slope(u), after.slope(u)
-    if abs(s_after - s) <= 1e-12 * max(abs(before.b), abs(after.b), abs(s)):
+    if abs(s_after - s) <= 1e-12 * max(abs(before.b), abs(after.b), abs(s), scale):
         return [(u, s_after if before.a else s)]  # a linear piece keeps exactly one slope
     if s_after < s:
         raise ValueError(f"The loss is not convex: its slope falls from {s:g} to {s_after:g} at u = {u:g}. {_WAY}")

@@ -4,11 +4,15 @@ import re
 from math import inf
 from typing import cast
 
+from pinsvm_cvx.losses import typesetting
 from pinsvm_cvx.losses.conic import Conic, Conjugate
-from pinsvm_cvx.losses.expression import Node, U, affine, linear, summands
-from pinsvm_cvx.losses.function import ConvexFunction, Difference, Piece
+from pinsvm_cvx.losses.convex_curve import ConvexCurve
+from pinsvm_cvx.losses.expression import Node, linear
+from pinsvm_cvx.losses.formula import Formula
+from pinsvm_cvx.losses.function import ConvexFunction, Difference, Interval, Piece
 from pinsvm_cvx.losses.notation import Notation
 from pinsvm_cvx.losses.plq import PLQ
+from pinsvm_cvx.losses.smooth import nodes
 from pinsvm_cvx.reporting.text import latex_text, terminal_text
 
 _Part = tuple[ConvexFunction, str, str]  # a function that a formula refers to, its symbol and its variable
@@ -24,6 +28,17 @@ def formula(function: ConvexFunction | Difference, symbol: str = "L", variable: 
     if latex and len(definitions) > 1:
         return "\\begin{aligned}[t]\n" + " \\\\\n".join(f"& {line}" for line in definitions) + "\n\\end{aligned}"
     return "\n".join(definitions)
+
+
+def in_symbols(given: Formula, domain: Interval, latex: bool = False) -> str:
+    """The definition of a loss by its formula, followed by the values of its parameters."""
+    write = Notation(latex)
+    cases = typesetting.cases(given.term, write)
+    if domain != (-inf, inf):
+        cases = [(typesetting.written(given.term, write), write.interval(domain, "u")), (write["inf"], cases[-1][1])]
+    values = [f"{typesetting.symbol(name, write)} = {write.number(x)}" for name, x in given.parameters.items()]
+    settings = write.pick("\nwith ", r" \quad \text{with } ") + write.pick(", ", r",\ ").join(values) if values else ""
+    return _cases("L(u) = ", cases, write) + settings
 
 
 def describe(piece: Piece, variable: str = "u") -> str:
@@ -46,8 +61,12 @@ def _definition(function: ConvexFunction | Difference, symbol: str, x: str, writ
         cases = [(_polynomial(p, x, write), write.interval((p.low, p.high), x)) for p in function.pieces()]
     elif not isinstance(function, Conic):
         raise TypeError(f"There is no formula for a {type(function).__name__}.")
+    elif isinstance(function, ConvexCurve):
+        cases = [(write.expression(tree, x), write.interval((a, b), x)) for a, b, tree in function.curve.stretches]
     elif tree := _closed_form(function):
         cases = [(write.expression(with_names(tree), x), write.interval(function.domain, x))]
+    elif solved := _solved(cast(Conjugate, function).primal, x, write):
+        cases = solved
     else:
         L = cast(Conjugate, function).primal
         t = "u" if x != "u" else "t"
@@ -77,26 +96,22 @@ def _cases(head: str, cases: list[tuple[str, str]], write: Notation) -> str:
     return head + ("\n" + " " * len(head)).join(lines)
 
 
-# f*(x) of the atoms whose conjugate has a short formula.
-_CONJUGATES = {
-    "exp": lambda x: linear([(-1, Node("entr", (x,))), (-1, x)]),
-    "logistic": lambda x: linear([(-1, Node("entr", (x,))), (-1, Node("entr", (linear([(-1, x)], 1),)))]),
-}
-
-
 def _closed_form(function: Conic) -> Node | None:
-    """The function's tree. A conjugate has one if it is that of a·f(b·u + c) + d·u + e, with f in the table."""
+    """The function's tree. A conjugate has one if it is an entropy."""
     if not isinstance(function, Conjugate):
         return function.tree
-    e, terms = summands(function.primal.tree)
-    d = sum(weight for weight, term in terms if term == U)
-    match [(weight, term) for weight, term in terms if term != U]:
-        case [(a, f)] if f.name in _CONJUGATES and function.primal.domain == (-inf, inf):
-            if (line := affine(f.args[0])) and line[0]:
-                b, c = line
-                x = linear([(1 / (a * b), U)], -d / (a * b))
-                return linear([(a, _CONJUGATES[f.name](x)), (-a * c, x)], -e)
-    return None
+    entropy = function.entropy if not isinstance(function.primal, ConvexCurve) else None  # SymPy's is neater
+    return entropy.tree() if entropy else None
+
+
+def _solved(L: Conic, x: str, write: Notation) -> list[tuple[str, str]]:
+    """The cases of the conjugate, if L comes from a formula and SymPy can invert its slope."""
+    if not any(isinstance(node.data, ConvexCurve) for node in nodes(L.tree)):
+        return []
+    from pinsvm_cvx.losses import symbolic
+
+    cases = symbolic.conjugate_cases(L, symbolic.real(x))
+    return [(symbolic.written(body, write.latex), write.interval(ends, x)) for body, ends in cases]
 
 
 def dual_problem(

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
-from functools import cache
-from math import inf, nan, pi, sqrt
+from functools import cache, reduce
+from math import inf, isnan, nan, pi, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from scipy import special
 from pinsvm_cvx.losses.expression import Node, linear, summands
 from pinsvm_cvx.losses.function import EPS, Array
 
-ACCURACY = 1e-12  # of a value, relative to the larger of itself and the loss's scale
+ACCURACY = 1e-10  # of a value, relative to the larger of itself and the loss's scale
 _LEAST_ACCURACY = 1e-6  # a value that cannot be had to this accuracy is NaN
 _MOST_BITS = 1 << 15
 _UNDERFLOW = float(np.finfo(float).tiny)
@@ -150,6 +150,22 @@ def derivative(node: Node) -> Node:
     return product(outer, derivative(node.args[0]))
 
 
+def quadratic(node: Node) -> tuple[float, float, float] | None:
+    """(a, b, c) if the tree is a·u² + b·u + c."""
+    if node.name == "variable":
+        return 0.0, 1.0, 0.0
+    if node.name not in ("sum", "product") and (node.name, node.data) != ("raised", 2):
+        return None
+    rows = [row for arg in node.args if (row := quadratic(arg)) is not None]
+    if len(rows) < len(node.args):
+        return None
+    if node.name == "sum":
+        total = np.array(node.data[1]) @ np.reshape(rows, (-1, 3)) + [0, 0, node.data[0]]
+    else:
+        total = reduce(np.convolve, rows * 2 if node.name == "raised" else rows, np.ones(1))
+    return None if total[:-3].any() else (float(total[-3]), float(total[-2]), float(total[-1]))
+
+
 def nodes(node: Node) -> Iterator[Node]:
     """The node and all below it, the innermost first."""
     for arg in node.args:
@@ -192,7 +208,8 @@ def _unary(node: Node, x: Any, mp: Any) -> tuple[Any, Any]:
     if node.name == "log" or (node.name == "raised" and not node.data.is_integer()):
         x = max(x, mp.zero) if mp else np.maximum(x, 0.0)  # at the end of a piece, round-off can make it negative
     if node.name == "raised":
-        return x**node.data, abs(node.data * x ** (node.data - 1))
+        is_root_of_zero = mp and not x and node.data > 0
+        return x**node.data, 0 if is_root_of_zero else abs(node.data * x ** (node.data - 1))
     primitive = PRIMITIVES[node.name]
     v = primitive.precise(mp, x) if mp else primitive.fast(x)
     return v, primitive.gain(x, v)
@@ -240,6 +257,8 @@ def _limit(node: Node, u: float, scale: float, side: int) -> float:
         return _precise(node, u, 0.0, scale)
     except ZeroDivisionError:
         near, nearer = (_precise_or_nan(node, u, side * 2.0**-k, scale) for k in (400, 800))
+        if isnan(nearer):  # a rounded break may lie just outside the formula's own stretch
+            near, nearer = (_precise_or_nan(node, u, side * k * EPS * abs(u), scale) for k in (256, 64))
         if abs(nearer - near) <= ACCURACY * max(abs(near), scale):
             return nearer if abs(nearer) > EPS**2 * scale else 0.0
         return nearer * inf

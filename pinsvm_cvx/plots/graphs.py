@@ -1,4 +1,4 @@
-"""The graphs of a loss and of its conjugate."""
+"""The graphs of a loss, of its slope and of its conjugate."""
 
 from __future__ import annotations
 
@@ -42,6 +42,19 @@ def conjugate(loss: Loss, ax: Axes | None = None, *, limits: Interval | None = N
     dual = loss.conjugate()
     ax = _graph(dual, dual.domain, ax, limits, 1.5, line)
     ax.set(xlabel=r"$s = \lambda / C$", ylabel="$L^*(s)$")
+    return ax
+
+
+def influence(loss: Loss, ax: Axes | None = None, *, limits: Interval | None = None, **line: Any) -> Axes:
+    """Draw the slope L′(u), which is how hard a row at u pulls on the model. A kink shows as a vertical step."""
+    line.setdefault("label", _name(loss))
+    left, right = np.clip(_view(loss.domain, 3) if limits is None else limits, *loss.domain)
+    u = np.union1d(np.linspace(left, right, 601), np.clip(loss.kinks, left, right))
+    ax = style.axes(ax)
+    ax.plot(np.repeat(u, 2), np.column_stack([loss.derivative(u, -1), loss.derivative(u, 1)]).ravel(), **line)
+    ax.set(xlabel="$u = 1 - yf(x)$", ylabel="$L'(u)$")
+    ax.margins(x=0)
+    style.add_legend(ax)
     return ax
 
 

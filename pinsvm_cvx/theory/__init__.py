@@ -2,7 +2,6 @@
 
 from pinsvm_cvx.theory.finding import Finding
 from pinsvm_cvx.theory.fitted import (
-    optimality,
     quantile,
     robustness,
     scatter,
@@ -10,10 +9,11 @@ from pinsvm_cvx.theory.fitted import (
     spread_bound,
     with_insensitive_zone,
 )
-from pinsvm_cvx.theory.population import bayes_rule, best_bound, calibration, excess_risk, lipschitz
+from pinsvm_cvx.theory.population import bayes_rule, best_bound, calibration, excess_risk, influence, lipschitz
 from pinsvm_cvx.theory.risk import conditional_risk, least_risk, minimiser, psi
 from pinsvm_cvx.theory.sample import Sample
 from pinsvm_cvx.theory.shapes import lipschitz_constant
+from pinsvm_cvx.theory.stationarity import optimality
 from pinsvm_cvx.theory.summary import TheoryReport, report
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "calibration",
     "conditional_risk",
     "excess_risk",
+    "influence",
     "least_risk",
     "lipschitz",
     "lipschitz_constant",

@@ -10,6 +10,7 @@ from matplotlib import pyplot
 
 from pinsvm_cvx import plots
 from pinsvm_cvx.losses import Loss
+from pinsvm_cvx.plots import graphs
 from pinsvm_cvx.plots.style import BLACK, BLUE, GREY, RED
 from pinsvm_cvx.reporting.text import plot_text
 from pinsvm_cvx.theory.shapes import slope_range
@@ -29,11 +30,10 @@ def draw(report: TheoryReport) -> Figure:
         figure.suptitle(plot_text(textwrap.shorten(f"Theory of {report.loss.name}", 160)), fontsize=11)
         first, second, *others = grid.flat
         plots.loss(report.loss, first, label=None, color=BLUE).set_title("loss")
-        second.set_title("conjugate")
         if report.loss.is_convex:
-            plots.conjugate(report.loss, second, label=None, color=BLUE)
-        else:
-            _explain(second, "only a convex loss is determined by its conjugate")
+            plots.conjugate(report.loss, second, label=None, color=BLUE).set_title("conjugate")
+        else:  # only a convex loss is determined by its conjugate
+            graphs.influence(report.loss, second, label=None, color=BLUE).set_title("influence function")
         for ax, (key, panel) in zip(others, _PANELS.items(), strict=True):
             finding = report[key]
             ax.set_title(f"{finding.name}: {finding.result}", color=RED if finding.holds is False else BLACK)

@@ -11,6 +11,7 @@ from pinsvm_cvx.theory.risk import ETA, THETA, conditional_risk, cost_of_wrong_s
 from pinsvm_cvx.theory.shapes import has_lost_digits, lipschitz_constant, pinball_slopes, sample_points
 
 _ROUND_OFF = 1e-12
+_FAR_OUTLIER = 1e30
 _LOST_DIGITS = "the parts of the loss cancel beyond the digits that can be computed"
 
 
@@ -146,3 +147,27 @@ def lipschitz(loss: Loss) -> Finding:
         return Finding(name, False, f"a chord is steeper than {constant:.6g}", margin, example, values)
     within = "" if loss.domain == (-inf, inf) else " inside the domain"
     return Finding(name, True, f"{constant:.6g}{within}", margin, values=values)
+
+
+def influence(loss: Loss) -> Finding:
+    """The influence function L′ is bounded, so that no row can pull on the model by more than C·sup |L′|.
+
+    The margin is the share of that bound which a far outlier no longer uses: 1 if the loss redescends.
+    """
+    name = "influence function"
+    if has_lost_digits(loss):
+        return Finding(name, None, _LOST_DIGITS)
+    if loss.domain != (-inf, inf):
+        return Finding(name, None, "a row at an end of the domain can pull without bound", values={"bound": inf})
+    if (bound := lipschitz_constant(loss)) == inf:
+        return Finding(
+            name, None, "it has no bound: the further out a row lies, the more it pulls", values={"bound": inf}
+        )
+    slopes = loss.slopes if loss.is_convex else loss.derivative([-_FAR_OUTLIER, _FAR_OUTLIER])
+    left, right = (float(slope) if abs(slope) > 1e-9 * bound else 0.0 for slope in slopes)
+    far = max(abs(left), abs(right))
+    ending = f"tends to {left:.6g} on the left and {right:.6g} on the right" if far else "falls to 0 for far outliers"
+    values = {"bound": bound, "left_limit": left, "right_limit": right}
+    return Finding(
+        name, True, f"|L′| ≤ {bound:.6g}, and it {ending}", max(1 - far / bound, 0.0) if bound else 1.0, values=values
+    )

@@ -78,14 +78,26 @@ def _by_grid(loss: Loss, eta: Array, start: float, end: float) -> tuple[Array, A
     noise = np.where(np.isfinite(noise), noise, 0.0) + 4 * EPS * np.abs(least)
     best = risks - noise <= (risks + noise).min(axis=1, keepdims=True)
     t = np.where((np.abs(t) == _GRID_END) & (reach(loss) > _GRID_END), t * inf, t)
-    return np.where(best, t, inf).min(axis=1), np.where(best, t, -inf).max(axis=1)
+    low, high = np.where(best, t, inf).min(axis=1), np.where(best, t, -inf).max(axis=1)
+    # A risk that tends to a limit looks level once it is within round-off of it, but its slope still shows.
+    return np.where((high == inf) & _falls(loss, eta, low, 1), inf, low), np.where(
+        (low == -inf) & _falls(loss, eta, high, -1), -inf, high
+    )
+
+
+def _falls(loss: Loss, eta: Array, t: Array, side: int) -> Array:
+    """Whether the risk falls, a little beyond t, as t moves right (side 1) or left (−1)."""
+    t = np.where(np.isfinite(t), t + side * 0.1 * np.abs(t), 0.0)
+    (right, right_error), (wrong, wrong_error) = (loss.function.curve.measure(1 + way * t, 1) for way in (-1, 1))
+    return side * (eta * right - (1 - eta) * wrong) > 4 * (right_error + wrong_error)
 
 
 def least_risk(loss: Loss, eta: ArrayLike, most: float = inf) -> Array:
-    """The infimum of the conditional risk over t ≤ `most`, taken as −inf where no t attains it."""
-    low, high = minimiser(loss, eta, most)
-    t = np.clip(0.0, low, high)
-    return np.where(np.isfinite(t), conditional_risk(loss, eta, np.where(np.isfinite(t), t, 0.0)), -inf)[()]
+    """The infimum of the conditional risk over t ≤ `most`: its limit where no t attains it, which may be −inf."""
+    t = np.clip(0.0, *minimiser(loss, eta, most))
+    near, far = (conditional_risk(loss, eta, np.where(np.isinf(t), np.copysign(end, t), t)) for end in (_FAR, _FAR**2))
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isfinite(t) | (near - far <= 1e-3 * loss.function.curve.scale), far, -inf)[()]
 
 
 def cost_of_wrong_sign(loss: Loss) -> Array:

@@ -30,7 +30,8 @@ def breaks(loss: Loss) -> Array:
 
 
 def is_plq(loss: Loss) -> bool:
-    return all(isinstance(part, PLQ) for part in parts(loss))
+    """Whether the loss, or the convex part with which it is fitted, is piecewise linear-quadratic."""
+    return isinstance(parts(loss)[0], PLQ)
 
 
 def slope_range(function: ConvexFunction | Difference, left: Array, right: Array) -> tuple[Array, Array]:
@@ -64,9 +65,16 @@ def lipschitz_constant(loss: Loss) -> float:
         first = function.subgradient(low)[1] if low > -inf else loss.slopes[0]
         last = function.subgradient(high)[0] if high < inf else loss.slopes[1]
         return float(np.abs(np.r_[first, last]).max())
-    u = sample_points(loss)
-    left, right = (np.abs(function.curve.slope(u, side)) for side in (-1, 1))
-    slopes = np.nan_to_num(np.r_[left[u > low], right[u < high]], nan=inf, posinf=inf)
-    nearer = np.r_[u[u > low], u[u < high]]
-    still_growing = slopes.max() > 1.001 * slopes[np.abs(nearer) < 1e5].max(initial=0)
-    return inf if still_growing else float(slopes.max())
+    u, slopes = sampled_slopes(loss)
+    still_growing = np.abs(slopes).max() > 1.001 * np.abs(slopes[np.abs(u) < 1e5]).max(initial=0)
+    return inf if still_growing else float(np.abs(slopes).max())
+
+
+def sampled_slopes(loss: Loss) -> tuple[Array, Array]:
+    """Points at every scale and the slopes at them, among which are both slopes of each kink and every peak."""
+    curve, found = loss.function.curve, []
+    for k, (low, high, _) in enumerate(curve.stretches):
+        ends = [(np.array([u]), curve.slope([u], side)) for u, side in ((low, 1), (high, -1)) if isfinite(u)]
+        found += [curve.samples(k, 1), *ends]
+    u, slopes = map(np.concatenate, zip(*found, strict=True))
+    return u, slopes

@@ -15,9 +15,12 @@ CONVEX += [ps.losses.logistic() + ps.losses.huber_pinball(), ps.losses.pinball(-
 @pytest.mark.parametrize("loss", CONVEX, ids=repr)
 def test_cvxpy_solves_a_problem_that_holds_a_loss(loss):
     u, z = cp.Variable((3, 3)), np.linspace(-4, 4, 9).reshape(3, 3)
-    cp.Problem(cp.Minimize(cp.sum(loss(u)) + cp.sum_squares(u - z) / 2)).solve("CLARABEL")
+    cp.Problem(cp.Minimize(cp.sum(stated := loss(u)) + cp.sum_squares(u - z) / 2)).solve("CLARABEL")
     assert_allclose(u.value, loss.prox(z), atol=2e-3)
-    assert_allclose(loss(u).value, loss(u.value), atol=1e-9)
+    if loss.name.startswith("dwd"):  # its pieces have variables of their own, which only the solver sets
+        assert_allclose(stated.value, loss(u.value), atol=1e-6)
+    else:
+        assert_allclose(loss(u).value, loss(u.value), atol=1e-9)
 
 
 @pytest.mark.parametrize("loss", [ps.losses.pinball().restrict(-1, 2), ps.losses.logistic().conjugate()], ids=repr)

@@ -128,6 +128,14 @@ CLOSED_FORMS = {
     "linex": ((-0.7,), lambda u: np.exp(-0.7 * u) + 0.7 * u - 1),
     "ramp": ((1.5,), lambda u: u.clip(0, 1.5)),
     "truncated_pinball": ((0.4, 2), lambda u: pinball(u.clip(-2), 0.4)),
+    "rescaled_pinball": ((0.3, 2.0), lambda u: np.expm1(-np.maximum(u, -0.3 * u) / 2) / np.expm1(-0.5)),
+    "bounded_quantile": ((0.3, 2.0), lambda u: 1 - 1 / (1 + 2 * np.maximum(u, -0.3 * u))),
+    "c_loss": ((0.5,), lambda u: 1 - np.exp(-2 * u**2)),
+    "roboss": ((2.0, 3.0), lambda u: np.where(u > 0, 3 * (1 - (2 * u + 1) * np.exp(-2 * u)), 0)),
+    "wave": ((-0.5, 3.0), lambda u: u**2 / (np.exp(u / 2) + 3 * u**2)),
+    "guardian": ((2.0,), lambda u: 1 - 1 / (1 + u * np.expm1(2 * u))),
+    "dwd": ((2.0,), lambda u: np.where(1 - u <= 2 / 3, u, 4 / (27 * np.maximum(1 - u, 0.5) ** 2))),
+    "odm": ((0.3, 0.6), lambda u: np.maximum(u - 0.3, 0) ** 2 + 0.6 * np.minimum(u + 0.3, 0) ** 2),
 }
 
 

@@ -19,7 +19,8 @@ def evaluate(formula, x):
     """Read the text of one definition as Python."""
     for old, new in {"−": "-", "·": "*", "²": "**2", "^": "**", "≤": "<=", "≥": ">=", "+∞": "inf"}.items():
         formula = formula.replace(old, new)
-    names = {"u": x, "s": x, "log": np.log, "exp": np.exp, "inf": np.inf}
+    formula, _, settings = formula.partition("\nwith ")
+    names = {"u": x, "s": x, "log": np.log, "exp": np.exp, "sqrt": np.sqrt, "inf": np.inf} | eval(f"dict({settings})")
     for line in formula.split(" = ", 1)[1].splitlines():
         body, condition = re.fullmatch(r"\s*(.*?)(?:\s+if (.*)|\s+otherwise)?", line).groups()
         if eval(condition or "True", names):
@@ -32,6 +33,8 @@ CLOSED = [family() for family in CATALOGUE.values() if family().is_convex] + [
     losses.huber_pinball(0.3, 0.7).shift(0.2),
     (3 * losses.logistic()).shift(0.5) + ps.Loss.from_lines([(-0.4, 2)]),
     losses.linex(-0.7),
+    losses.dwd(2.5),
+    (2 * losses.odm()).shift(-0.3).restrict(-2, 3),
 ]
 
 
@@ -91,6 +94,14 @@ def test_latex_compiles(tmp_path):
         ps.Loss.from_cvxpy(every_atom, HOSTILE),
         ps.Loss.from_cvxpy(lambda u: cp.rel_entr(u + 2, 3) - cp.log(cp.minimum(u, 4)) + cp.pos(u) ** (4 / 3)),
         (1e-12 * losses.pinball(1 / 3) + losses.logistic()).restrict(-1e12, 3),
+        ps.Loss.from_formula(
+            "τ_1*|u|^p + sqrt(1 + u^2)/my_scale + (2*3*u if 0 < u <= 1 else 6*min(pos(u), 1)) + 名*erf(u)",
+            τ_1=1e-9,
+            p=2,
+            my_scale=3,
+            名=1,
+        ),
+        ps.Loss.from_formula("log(cosh(u/lam)) + 1e-12", lam=2).restrict(-1, 3),
         losses.logistic() - losses.logistic().shift(2),
     ]
     page = []

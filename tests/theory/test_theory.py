@@ -82,7 +82,7 @@ def test_lipschitz_constants(loss, constant):
 @pytest.mark.parametrize("tau", [0, 0.1, 1])
 def test_everything_holds_for_pinball(tau):
     report = theory.report(losses.pinball(tau))
-    assert [finding.holds for finding in report] == [True] * 11
+    assert [finding.holds for finding in report] == [True] * 12
     assert report["bayes_rule"].text == "the minimiser is f_c" and report["excess_risk"].margin == 1
     assert report["scatter"].values["C₁"] == tau
 
