@@ -96,7 +96,7 @@ def _convex_atoms(tree: Node, low: float, high: float) -> Node:
 
 
 def _atoms(node: Node, low: float, high: float) -> Node:
-    """The same function between low and high, in the rules of `expression.RULES`."""
+    """The same function between low and high, in the nodes that `to_cvxpy` takes."""
     if (row := quadratic(node)) is not None:
         return linear([(row[0], Node("power", (U,), 2.0)), (row[1], U)], row[2])
     if node.name == "sum":
@@ -123,15 +123,20 @@ def _power(base: Node, p: float, low: float, high: float) -> Node:
     a, b, c = quadratic(base) or (0, 0, 0)
     if a > 0 and p >= 0.5 and (least := c - b * b / (4 * a)) >= 0:
         norm = Node("norm", (linear([(sqrt(a), U)], b / (2 * sqrt(a))), constant(sqrt(least))), 2.0)
-        return norm if p == 0.5 else Node("power", (norm,), 2 * p)
+        return norm if p == 0.5 else _power_atom(norm, 2 * p)
     x = _atoms(base, low, high)
     if p > 0 and p % 2 == 0 and affine(x):
-        return Node("power", (Node("abs", (x,)),), p)
+        return _power_atom(Node("abs", (x,)), p)
     if not (sign := _sign(base, low, high)) or (sign < 0 and not p.is_integer()):
         raise _not_conic()
     x = linear([(sign, x)])
     x = Node("maximum", (x, constant(0))) if p > 1 else x  # which tells cvxpy that the power rises with it
-    return linear([(1 if sign > 0 else (-1) ** int(p), Node("power", (x,), p))])
+    return linear([(1 if sign > 0 else (-1) ** int(p), _power_atom(x, p))])
+
+
+def _power_atom(x: Node, p: float) -> Node:
+    """A simple power takes a few second-order cones, which more solvers have. Any other takes an exact power cone."""
+    return Node("power" if p in (-2, -1, -0.5, 0.5, 1.5, 2, 3, 4) else "raised", (x,), p)
 
 
 def _product(factors: tuple[Node, ...], low: float, high: float) -> Node:

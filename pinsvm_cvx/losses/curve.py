@@ -313,8 +313,8 @@ def _branch(node: Node, x: list[Node], signs: list[float]) -> Node:
 
 
 def _power(x: Node, p: float) -> Node:
-    """The square of a line is multiplied out, so that it can cancel against another."""
-    if p == 2 and (line := affine(x)):
+    """The square of a line is multiplied out, so that it can cancel against another, unless that costs digits."""
+    if p == 2 and (line := affine(x)) and abs(line[1]) <= 16:
         return linear([(line[0] * line[0], raised(U, 2)), (2 * line[0] * line[1], U)], line[1] * line[1])
     return raised(x, p)
 

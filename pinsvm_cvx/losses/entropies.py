@@ -49,7 +49,7 @@ class Entropy(NamedTuple):
         x = self._x(s)
         error = 4 * EPS * (x + abs(d / (a * b))) + np.finfo(float).tiny  # of x
         log_x = np.log(np.maximum(x, error))
-        log_rest = -1.0 if name == "exp" else np.log(np.maximum(1 - x, error))
+        log_rest = -1.0 if name == "exp" else np.log1p(-np.minimum(x, 1 - error))
         rest = -x if name == "exp" else (1 - x) * log_rest
         round_off = a * error * (np.abs(log_x) + np.abs(log_rest) + abs(c) + 4) * 2 + 4 * EPS * abs(e)
         return a * (x * log_x + rest - c * x) - e + round_off

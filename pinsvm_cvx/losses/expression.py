@@ -193,6 +193,8 @@ def to_cvxpy(node: Node, u: cp.Expression) -> cp.Expression:
             return RULES["sum"].value(x, node.data) if x else cp.Constant(np.full(u.shape, node.data[0]))
         case "power" | "huber":
             return getattr(cp, node.name)(x[0], node.data)
+        case "raised":
+            return cp.power(x[0], node.data, approx=False)
         case "log_sum_exp":
             return cp.log_sum_exp(cp.vstack(x), axis=0)
         case "norm" if node.data == 2:

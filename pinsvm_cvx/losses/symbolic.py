@@ -160,7 +160,9 @@ def _conjugate_of_stretch(L: Conic, tree: Node, low: float, high: float, s: sp.S
     slopes = L.curve.slope(points)
     wanted = slopes * points - L(points)
     for root in _solutions(sp.diff(g, u), s, u):
-        body = _tidy(s * root - g.subs(u, root), s, float(slopes[1]))
+        body = s * root - g.subs(u, root)
+        for _ in range(2):  # gathering terms once can leave others that are alike
+            body = _tidy(body, s, float(slopes[1]))
         found = [body.subs(s, float(slope)).evalf() for slope in slopes]
         if all(x.is_real for x in found) and np.allclose(np.array(found, float), wanted, 1e-7, 1e-9 * L.curve.scale):
             return body
@@ -223,7 +225,7 @@ def _tidy(body: sp.Expr, s: sp.Symbol, slope: float) -> sp.Expr:
     )
     body = body.replace(sp.Abs, lambda x: sign(x) * x)
     weights: dict[sp.Expr, sp.Expr] = {}  # of each term that is not a rational function
-    for term in sp.Add.make_args(sp.expand_mul(body, deep=False)):
+    for term in (x for part in sp.Add.make_args(body) for x in sp.Add.make_args(sp.expand_mul(part, deep=False))):
         rational, other = sp.sift(sp.Mul.make_args(term), lambda x: bool(x.is_rational_function(s)), binary=True)
         weights[sp.Mul(*other)] = weights.get(sp.Mul(*other), 0) + sp.Mul(*rational)
     gathered = sp.Add(

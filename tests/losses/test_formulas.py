@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import cvxpy as cp
+import mpmath
 import numpy as np
 import pytest
 import sympy as sp
@@ -227,6 +228,31 @@ def test_a_convex_formula_is_stated_in_cvxpy(text):
     total, constraints = loss.function.total(u, C)
     assert cp.Problem(cp.Minimize(total), [*constraints, u == at]).solve("CLARABEL") == pytest.approx(C @ loss(at))
     assert ps.MarginClassifier(loss, kernel="linear").fit(X, y).certificate_.ok
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("q", [0.05, np.pi, 20])
+@pytest.mark.parametrize("form", ["primal", "dual"])
+def test_any_power_is_stated_exactly(q, form):
+    assert ps.MarginClassifier(losses.dwd(q), C=10, form=form).fit(X, y).certificate_.ok
+
+
+def test_a_far_square_keeps_its_digits():
+    u = np.array([-1000.001, 1000.001])
+    assert_allclose(losses.odm(1000, 0.05)(u), [0.05, 1] * (np.abs(u) - 1000) ** 2, rtol=1e-12)
+    u = 33.3 + 1e-3 * U
+    assert_allclose(formula("exp(-1e6*(u - 33.3)^2)")(u), np.exp(-1e6 * (u - 33.3) ** 2), rtol=1e-10)
+
+
+@pytest.mark.parametrize("text", ["log(cosh(u))", "sqrt(1 + u^2) - 1", "u^4/4", "log(1 + exp(u))"])
+def test_a_conjugate_errs_upwards(text):
+    exact = CONVEX.get(text, s_symbol * sp.log(s_symbol) + (1 - s_symbol) * sp.log(1 - s_symbol))
+    s = np.r_[np.geomspace(1e-17, 0.5, 30), 1 - np.geomspace(1e-16, 0.5, 30)]
+    with mpmath.workdps(60):
+        exact = sp.lambdify(s_symbol, exact, "mpmath")
+        assert all(
+            float(found) >= exact(mpmath.mpf(x)) for x, found in zip(s, formula(text).conjugate()(s), strict=True)
+        )
 
 
 def test_a_rising_loss_in_pieces_takes_a_convex_argument():
