@@ -78,5 +78,42 @@ def stretched(m: int = 60, seed: Seed = 0, *, stretch: float = 1.0) -> Sample:
     return np.column_stack([stretch * along, rng.normal(y, 0.07)]), y
 
 
+def ndc(
+    m: int = 1000, seed: Seed = 0, *, features: int = 32, clusters: int = 100, spread: float = 1.0, problem: int = 0
+) -> Sample:
+    """Normally distributed clusters, in the manner of Musicant's NDC, for timing fits against their size.
+
+    The centres are uniform on [−1, 1]^features, and a random plane through their median gives each its class.
+    Each cluster has a random share of the rows and a random covariance, so some rows fall across the plane.
+
+    Parameters
+    ----------
+    m : int
+        The number of rows.
+    seed : int or Generator
+        Draws the rows. Samples of any size and seed come from the same distribution.
+    features, clusters : int
+    spread : float
+        Multiplies the clusters' deviations, which are otherwise about half that of the centres. A larger one
+        makes the classes overlap more.
+    problem : int
+        Draws the distribution: the centres, the plane, the shares and the covariances.
+    """
+    if features < 1 or clusters < 2 or not 0 <= spread < np.inf:
+        raise ValueError("ndc needs at least 1 feature and 2 clusters, and a finite spread of 0 or more")
+    layout = np.random.default_rng([problem, features, clusters])
+    centres = layout.uniform(-1, 1, (clusters, features))
+    heights = centres @ layout.normal(size=features)
+    labels = np.where(heights > np.median(heights), 1, -1)
+    shares = layout.uniform(size=clusters)
+    rng = np.random.default_rng(seed)
+    cluster_of = rng.choice(clusters, m, p=shares / shares.sum())
+    X = rng.normal(size=(m, features))
+    for k, centre in enumerate(centres):
+        root = layout.uniform(-0.5, 0.5, (features, features)) * spread / np.sqrt(features)  # covariance rootᵀ root
+        X[cluster_of == k] = centre + X[cluster_of == k] @ root
+    return X, labels[cluster_of]
+
+
 def _balanced_labels(m: int, rng: np.random.Generator) -> NDArray:
     return rng.permutation(np.resize([1, -1], m))

@@ -98,3 +98,29 @@ def test_bi_zhang_noise_has_the_variances_that_it_reports():
     assert sigma.mean() == pytest.approx(0.9 * 0.45 + 0.1 * 1.25, rel=0.01)
     standard = (noise.bi_zhang(X, Y, seed=5)[0] - X) / np.sqrt(sigma)[:, None]
     assert stats.kstest(standard.ravel(), "norm").pvalue > 1e-3
+
+
+def test_ndc_draws_every_size_and_seed_from_one_problem():
+    from sklearn.linear_model import LogisticRegression
+
+    X, y = synthetic.ndc(3000)
+    assert X.shape == (3000, 32) and 0.35 < np.mean(y == 1) < 0.65
+    np.testing.assert_array_equal(X, synthetic.ndc(3000)[0])
+    model = LogisticRegression().fit(X, y)
+    assert 0.85 < model.score(*synthetic.ndc(2000, seed=1)) < 1
+    assert model.score(*synthetic.ndc(2000, seed=1, spread=3)) < 0.8
+    assert model.score(*synthetic.ndc(2000, seed=1, problem=1)) < 0.7
+
+
+def test_ndc_has_normal_clusters_whose_centres_a_plane_separates():
+    from sklearn.svm import SVC
+
+    centres, y = synthetic.ndc(5000, features=3, clusters=10, spread=0)
+    X, _ = synthetic.ndc(5000, features=3, clusters=10)
+    assert len(np.unique(centres, axis=0)) == 10
+    assert SVC(kernel="linear", C=1e6).fit(centres, y).score(centres, y) == 1
+    offsets = (X - centres)[(centres == centres[0]).all(axis=1)]
+    distances = np.sum(offsets @ np.linalg.inv(np.cov(offsets.T)) * offsets, axis=1)
+    assert stats.kstest(distances, stats.chi2(3).cdf).pvalue > 1e-3
+    with pytest.raises(ValueError, match="2 clusters"):
+        synthetic.ndc(clusters=1)
