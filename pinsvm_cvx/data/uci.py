@@ -2,17 +2,19 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.data.files import read_data
-from pinsvm_cvx.reporting.storage import replacing
 
 UCI_URL = "https://archive.ics.uci.edu/ml/machine-learning-databases"
 CONNECT_SECONDS, READ_SECONDS = 3, 10
+RETRIES = 2
 _SUPPLY = "give its folder with --data-dir, data_dir= or PINSVM_DATA_DIR"
 
 
@@ -108,21 +110,52 @@ def _from_uci(file: _File) -> Dataset:
         raise DataUnavailable(
             f"UCI has withdrawn Pima. Save your copy (768 rows, 8 features, the class last) as {file.csv} and {_SUPPLY}"
         )
-    cached = Path(os.environ.get("PINSVM_CACHE_DIR") or pooch.os_cache("pinsvm_cvx")) / file.path
+    cache = Path(os.environ.get("PINSVM_CACHE_DIR") or pooch.os_cache("pinsvm_cvx"))
+    server = os.environ.get("PINSVM_UCI_URL", UCI_URL).rstrip("/")
+    url, cached = f"{server}/{file.path}", cache / file.path
+    downloads = pooch.Pooch(cache, f"{server}/", {file.path: None}, retry_if_failed=RETRIES)
     try:
-        return _read(file, cached, str(cached))
-    except OSError:  # not there yet, or damaged since
-        url = f"{os.environ.get('PINSVM_UCI_URL', UCI_URL).rstrip('/')}/{file.path}"
-    try:
-        with replacing(cached) as draft:
-            pooch.HTTPDownloader(timeout=(CONNECT_SECONDS, READ_SECONDS))(url, str(draft), None)
-            return _read(file, draft, url)
+        if cached.exists():
+            with suppress(DataUnavailable):
+                return _read(file, cached, str(cached))
+            cached.unlink(missing_ok=True)  # damaged since it was downloaded
+        return _read(file, Path(downloads.fetch(file.path, downloader=partial(_download, file))), url)
     except DataUnavailable:
         raise
     except OSError as error:
-        status = getattr(getattr(error, "response", None), "status_code", None)
-        cause = f"HTTP {status}" if status else f"{type(error).__name__} {error.filename or ''}".strip()
-        raise DataUnavailable(f"could not download {url} ({cause}). Get the file another way and {_SUPPLY}") from error
+        raise _not_downloaded(url, error) from error
+
+
+def _download(file: _File, url: str, draft: str, _: object) -> None:
+    """One attempt. pooch tries again after the errors of `requests`, and keeps the draft only if none is raised."""
+    import pooch
+
+    try:
+        pooch.HTTPDownloader(timeout=(CONNECT_SECONDS, READ_SECONDS))(url, draft, None)
+    except OSError as error:
+        if _may_pass(error):
+            raise
+        raise _not_downloaded(url, error) from error
+    _read(file, Path(draft), url)
+
+
+def _may_pass(error: OSError) -> bool:
+    """Whether a server was busy or broke off, as opposed to being absent, silent, or without the file."""
+    from urllib3.exceptions import ProtocolError
+
+    if status := _status(error):
+        return status in (408, 429) or status >= 500
+    return any(isinstance(cause, ProtocolError) for cause in error.args)
+
+
+def _status(error: OSError) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
+def _not_downloaded(url: str, error: OSError) -> DataUnavailable:
+    status = _status(error)
+    cause = f"HTTP {status}" if status else f"{type(error).__name__} {error.filename or ''}".strip()
+    return DataUnavailable(f"could not download {url} ({cause}). Get the file another way and {_SUPPLY}")
 
 
 def _read(file: _File, path: Path, source: str) -> Dataset:

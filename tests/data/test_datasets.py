@@ -32,14 +32,15 @@ SIZES = {
 @pytest.fixture
 def mirror(monkeypatch, tmp_path):
     """A loopback server in UCI's place, which serves `files` by their last name."""
-    state = SimpleNamespace(files={}, requests=[], cache=tmp_path / "cache", withheld=0)
+    state = SimpleNamespace(files={}, requests=[], cache=tmp_path / "cache", withheld=0, failures=[], waits=[])
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             state.requests.append(self.path)
             body = state.files.get(Path(self.path).name)
-            if body is None:
-                self.send_error(404)
+            if status := state.failures.pop(0) if state.failures else 404 if body is None else None:
+                if status != "hangs up":
+                    self.send_error(status)
                 return
             self.send_response(200)
             self.send_header("Content-Length", str(len(body) + state.withheld))
@@ -53,6 +54,7 @@ def mirror(monkeypatch, tmp_path):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("PINSVM_UCI_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("PINSVM_CACHE_DIR", str(state.cache))
+        monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=state.waits.append))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("PINSVM_DATA_DIR", raising=False)
         yield state
@@ -112,6 +114,21 @@ def test_a_bad_download_is_refused_and_not_kept(mirror, haberman, spoil, withhel
     assert not any(path.is_file() for path in mirror.cache.rglob("*"))
 
 
+@pytest.mark.parametrize("failures", [[502], [503, 429], ["hangs up"]], ids=str)
+def test_a_busy_server_is_asked_again(mirror, haberman, failures):
+    mirror.files["haberman.data"], mirror.failures = haberman, list(failures)
+    assert len(load_dataset("haberman").y) == 306
+    assert len(mirror.requests) - 1 == len(mirror.waits) == len(failures)
+
+
+@pytest.mark.parametrize(("status", "requests"), [(502, 3), (404, 1), (403, 1)])
+def test_retries_end_and_are_not_spent_on_a_refusal(mirror, status, requests):
+    mirror.failures = [status] * 9
+    with pytest.raises(DataUnavailable, match=f"HTTP {status}"):
+        load_dataset("haberman")
+    assert len(mirror.requests) == requests
+
+
 @pytest.mark.parametrize("listening", [False, True], ids=["refuses", "never answers"])
 def test_an_unreachable_server(mirror, monkeypatch, listening):
     monkeypatch.setattr(uci, "READ_SECONDS", 0.05)
@@ -122,6 +139,7 @@ def test_an_unreachable_server(mirror, monkeypatch, listening):
         monkeypatch.setenv("PINSVM_UCI_URL", f"http://127.0.0.1:{server.getsockname()[1]}")
         with pytest.raises(DataUnavailable, match=r"could not download.*PINSVM_DATA_DIR"):
             load_dataset("haberman")
+    assert mirror.waits == []
 
 
 def test_a_cache_that_cannot_be_written(mirror):
