@@ -15,16 +15,15 @@ def _option(metavar: str, text: str, **more: Any) -> Any:
 
 Label = Annotated[
     str | None,
-    _option(
-        "COLUMN", "Column of the classes: a name, or a number from 1. Default: 'label' or the like, else the last."
-    ),
+    _option("COLUMN", "Column of the labels: a name, or a number from 1. Default: 'label' or the like, else the last."),
 ]
 Drop = Annotated[list[str] | None, _option("COLUMN", "Leave this column out. May be repeated.")]
-Keep = Annotated[list[str] | None, _option("COLUMN", "Use this column although it looks like an identifier.")]
+Keep = Annotated[list[str] | None, _option("COLUMN", "Use this column although it looks like an id or a remark.")]
 Missing = Annotated[str, _option("error|drop|median|mean", "Stop at a missing cell, drop its row, or fill it.")]
 Sep = Annotated[str | None, _option("CHAR", "Separator: one character, tab or space. Default: as found.")]
 Decimal = Annotated[str | None, _option(".|,", "Decimal mark. Default: as found.")]
 Header = Annotated[int | None, _option("LINE", "Line of the column names, or 0 for none. Default: as found.", min=0)]
+Sheet = Annotated[str | None, _option("NAME", "Sheet of a workbook. Default: the only one with a table.")]
 Spelling = Annotated[str | None, _option("merge|exact", "Whether labels that differ in case are one class.")]
 Encoding = Annotated[str, _option("NAME", "Text encoding, such as cp1252. Default: UTF-8.", show_default=False)]
 
@@ -44,6 +43,7 @@ _READING = {
     "sep": (Sep, None),
     "decimal": (Decimal, None),
     "header": (Header, None),
+    "sheet": (Sheet, None),
     "spelling": (Spelling, None),
     "encoding": (Encoding, "utf-8-sig"),
 }

@@ -38,6 +38,8 @@ class Dataset:
     gaps : Gaps or None
         The cells that were missing. `subsample`, `split` and `with_test` fill them from the training rows that
         they leave.
+    continuous : bool
+        Whether y holds a regressor's targets and not classes. It is true by itself if any of them is a fraction.
     """
 
     name: str
@@ -48,6 +50,7 @@ class Dataset:
     features: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     gaps: Gaps | None = None
+    continuous: bool = False
 
     def __post_init__(self) -> None:
         if (self.X_test is None) != (self.y_test is None):
@@ -61,7 +64,9 @@ class Dataset:
             object.__setattr__(self, y_name, y)
         if self.X_test is not None and self.X_test.shape[1] != self.X.shape[1]:
             raise ValueError(f"{self.name}: X has {self.X.shape[1]} features and X_test {self.X_test.shape[1]}")
-        if self.y_test is not None:
+        if self.y.dtype.kind == "f" and np.any(self.y > np.floor(self.y)):
+            object.__setattr__(self, "continuous", True)
+        if self.y_test is not None and not self.continuous:
             self._check_spelling(Counter(self.y.tolist()), self.y_test.tolist())
 
     def _check_spelling(self, trained: Counter, tested: list) -> None:
@@ -80,8 +85,8 @@ class Dataset:
 
     def __repr__(self) -> str:
         test = "" if self.y_test is None else f", {len(self.y_test):,} test rows"
-        size = f"{len(self.y):,} rows{test}, {self.X.shape[1]:,} features, {len(np.unique(self.y))} classes"
-        return f"Dataset({self.name!r}: {size})"
+        targets = "real targets" if self.continuous else f"{len(np.unique(self.y))} classes"
+        return f"Dataset({self.name!r}: {len(self.y):,} rows{test}, {self.X.shape[1]:,} features, {targets})"
 
     def scaled(self, method: Scaling = "standard") -> "Dataset":
         """Scale each feature, with constants taken from the training part alone.
@@ -104,11 +109,13 @@ class Dataset:
         return replace(self, X=scale(self.X), X_test=None if self.X_test is None else scale(self.X_test))
 
     def subsample(self, rows: int, seed: int = 0) -> "Dataset":
-        """Keep at most `rows` random training rows, in order, with each class in about its proportion."""
+        """Keep at most `rows` random training rows, in order, with any class in about its proportion."""
         m = len(self.y)
         if rows >= m:
             return self
-        _, codes, counts = np.unique(self.y, return_inverse=True, return_counts=True)
+        _, codes, counts = np.unique(
+            np.zeros(m) if self.continuous else self.y, return_inverse=True, return_counts=True
+        )
         if rows < len(counts):
             raise ValueError(f"a subsample of {rows} rows cannot hold the {len(counts)} classes of {self.name}")
         # A row's rank in its shuffled class, as a share of the class. Each class has a 0, so none is lost,
@@ -117,7 +124,7 @@ class Dataset:
         by_class = shuffled[np.argsort(codes[shuffled], kind="stable")]
         share = np.concatenate([np.arange(count) / count for count in counts])
         kept = np.sort(by_class[np.argsort(share, kind="stable")[:rows]])
-        note = f"a stratified subsample of {rows:,} of the {m:,} rows"
+        note = f"a {'random' if self.continuous else 'stratified'} subsample of {rows:,} of the {m:,} rows"
         gaps = self.gaps and replace(self.gaps, train=self._gaps().train[kept])
         return replace(self, X=self.X[kept], y=self.y[kept], notes=(*self.notes, note), gaps=gaps).filled()
 
@@ -129,6 +136,11 @@ class Dataset:
 
     def with_test(self, test: "Dataset") -> "Dataset":
         """This training part, with the rows of the data set `test` as its test part."""
+        if self.features and test.features and self.features != test.features:
+            raise ValueError(
+                f"{test.name} does not have the columns of {self.name}, in the same order; "
+                "read two files together with read_data(path, test=...)"
+            )
         gaps = None
         if known := self.gaps or test.gaps:
             train = self.gaps.train if self.gaps else np.zeros(self.X.shape, dtype=bool)

@@ -1,36 +1,99 @@
-"""From the names that a user gives (files and UCI problems) to data sets."""
+"""From the names that a user gives (files, folders and UCI problems) to data sets."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from pinsvm_cvx.data import uci
 from pinsvm_cvx.data.datasets import Dataset
-from pinsvm_cvx.data.files import libsvm, read_data
+from pinsvm_cvx.data.files import matlab, read_data
+from pinsvm_cvx.data.files.opening import unpacked_name
+
+# What a folder of data sets holds besides them: hidden and lock files, descriptions, code and pictures.
+_NOT_DATA = re.compile(
+    r"(?i)(\.|~\$|readme|licen[cs]e|copying).*|index|thumbs\.db|desktop\.ini"
+    r"|.*\.(md|rst|names|info|doc|docx|pdf|tex|bib|html?|log|py|ipynb|m|r|sh|png|jpe?g|svg)"
+)
+# NAME_train.csv, NAME.train, train_NAME.csv and KEEL's NAME-5-1tra.dat.
+_PART = re.compile(r"(?i)(?<![a-z])(?:(train(?:ing)?|trn|tra)|test(?:ing)?|tst|tes)(?![a-z])")
 
 
 def load(path: str | PathLike, data_dir: Path | None = None, **reading: Any) -> Dataset:
-    """A file or, if there is no such file, the UCI problem of that name."""
-    is_uci = str(path).lower() in uci.NAMES and not Path(path).is_file()
-    return uci.load_dataset(str(path), data_dir) if is_uci else read_data(Path(path), **reading)
+    """The one data set of a file, a folder or the name of a UCI problem."""
+    datasets = load_all([path], (), data_dir, **reading)
+    if len(datasets) > 1:
+        raise ValueError(f"{path} holds {len(datasets)} data sets, and one is needed here")
+    return datasets[0]
 
 
 def load_all(
     paths: Sequence[str | PathLike], tests: Sequence[Path] = (), data_dir: Path | None = None, **reading: Any
 ) -> list[Dataset]:
-    """The data sets of `paths`, each with the file at its place in `tests` as its test part."""
+    """The data sets of files, folders and names of UCI problems.
+
+    Parameters
+    ----------
+    paths : sequence of paths
+        A name that is no file's is first looked up among the UCI problems.
+    tests : sequence of paths
+        The test part of each of `paths`, or none.
+    data_dir : path, optional
+        As in `load_dataset`.
+    **reading
+        The keywords of `read_data`.
+    """
     if tests and len(tests) != len(paths):
         raise ValueError(f"give --test once for each of the {len(paths)} files, not {len(tests)} times")
-    datasets = [load(path, data_dir, **reading) for path in paths]
-    for k, path in enumerate(tests):
-        train, test = datasets[k], read_data(path, **reading)
-        if train.features != test.features:
-            raise ValueError(f"{path} does not have the columns of {paths[k]}, in the same order")
-        if libsvm.IS_LIBSVM in train.notes and libsvm.IS_LIBSVM in test.notes:
-            train, test = libsvm.aligned(train, test)
-        datasets[k] = train.with_test(test)
-    if len({data.name for data in datasets}) < len(datasets):  # files of one name in several folders
-        return [replace(data, name=str(path)) for path, data in zip(paths, datasets, strict=True)]
-    return datasets
+    found = []  # each with a longer name, in case two have the same
+    for given, test in zip_longest(paths, tests):
+        path = Path(given)
+        if str(given).lower() in uci.NAMES and not path.is_file():
+            data = uci.load_dataset(str(given), data_dir)
+            found.append((str(given), data.with_test(read_data(test, **reading)) if test else data))
+        elif not path.is_dir():
+            found.append((str(given), read_data(path, test=test, **reading)))
+        elif test:
+            raise ValueError(f"--test needs a file to go with, but {path} is a folder; name its files _train and _test")
+        else:
+            for name, file, test_file in _folder(path):
+                found.append((str(file), replace(read_data(file, test=test_file, **reading), name=name)))
+    if len({data.name for _, data in found}) < len(found):
+        return [replace(data, name=longer) for longer, data in found]
+    return [data for _, data in found]
+
+
+def _folder(folder: Path) -> list[tuple[str, Path, Path | None]]:
+    """The name, the training file and any test file of each data set in a folder."""
+    files = [file for file in sorted(folder.iterdir()) if file.is_file() and not _NOT_DATA.fullmatch(file.name)]
+    labels = {matlab.labels_file(file) for file in files if unpacked_name(file).suffix.lower() == ".mat"}
+    parts = {file: _part(unpacked_name(file).name) for file in files if file not in labels}
+    tests: dict[Path, Path | None] = {file: None for file, (_, part) in parts.items() if part != "test"}
+    for test, (name, _) in ((file, part) for file, part in parts.items() if file not in tests):
+        # The test part goes with a file named as a training part, or failing that with one like adult.data or a9a.
+        namesakes = [file for file in tests if Path(parts[file][0]).stem == Path(name).stem and not tests[file]]
+        closeness = {file: (parts[file][1] == "train", parts[file][0] == name) for file in namesakes}
+        closest = [file for file in namesakes if closeness[file] == max(closeness.values())]
+        if len(closest) != 1:
+            raise ValueError(f"{test} is named as a test part, but {len(closest) or 'no'} training files go with it")
+        tests[closest[0]] = test
+    if not tests:
+        raise ValueError(f"the folder {folder} holds no data files; those in its subfolders are not read")
+    names = {file: parts[file][0] for file in tests}
+    return [
+        (Path(name).stem if name[:1] not in ("", ".") else folder.resolve().name, file, tests[file])
+        for file, name in names.items()
+    ]
+
+
+def _part(name: str) -> tuple[str, str | None]:
+    """A file's name without the word for its part; and "train", "test" or None."""
+    if name.endswith((".t", ".tr")):  # as in LIBSVM's collection
+        return name.rpartition(".")[0], "test" if name.endswith(".t") else "train"
+    if not (words := list(_PART.finditer(name))):
+        return name, None
+    before, after = name[: words[-1].start()].rstrip("-_. "), name[words[-1].end() :]
+    return before + (after if before else after.lstrip("-_ ")), "train" if words[-1][1] else "test"

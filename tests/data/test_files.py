@@ -1,5 +1,6 @@
 import gzip
 import io
+import re
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from sklearn.datasets import dump_svmlight_file
 from typer.testing import CliRunner
 
 from pinsvm_cvx.cli.options import file_options
-from pinsvm_cvx.data.files import limits, parsing, read_data
+from pinsvm_cvx.data.files import delimited, limits, read_data
 
 X = np.round(np.random.default_rng(0).normal([0, 5, 4000], [2, 1, 900], (12, 3)), 2)
 Y = np.array(["cat", "dog", "dog"] * 4)
@@ -92,14 +93,14 @@ SAME = {
 @pytest.mark.parametrize("content", SAME.values(), ids=SAME)
 @pytest.mark.parametrize("block", [1, 12, 20_000])
 def test_files_as_people_save_them(read, content, block, monkeypatch):
-    monkeypatch.setattr(parsing, "_BLOCK_CELLS", block)
+    monkeypatch.setattr(delimited, "_BLOCK_CELLS", block)
     data = read(content)
     np.testing.assert_array_equal(data.X, X)
     np.testing.assert_array_equal(data.y, Y)
 
 
 SETTLED = {
-    "text column": (with_first_column("vet", lambda k: "Ann"), "line 2, column 1 .*text.*--drop 1", {"drop": "VET"}),
+    "text column": (with_first_column("vet", lambda k: f"D{k}"), "line 2, column 1 .*text.*--drop 1", {"drop": "VET"}),
     "row counter": (with_first_column("n", lambda k: k), "column 1 .*identifier.*--drop 1", {"drop": [1]}),
     "repeated id": (with_first_column("owner_id", lambda k: k // 2), "identifier.*--drop 1", {"drop": "1"}),
     "empty column": (with_first_column("age", lambda k: ""), "no values.*--drop 1", {"drop": "age"}),
@@ -109,6 +110,7 @@ SETTLED = {
     "partly numeric header": ("a,2019,b,label\n" + BODY, "line 1.*--header", {"header": 1}),
     "UTF-16": (CLEAN.encode("utf-16"), "not utf-8 text.*--encoding", {"encoding": "utf-16"}),
     "Windows": (CLEAN.replace("price", "€").encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
+    "separator outside ASCII": (CLEAN.replace(",", "§"), "one column only.*--sep", {"sep": "§"}),
     "odd separator": (CLEAN.replace(",", "~"), "one column only.*--sep", {"sep": "~"}),
 }  # fmt: skip
 
@@ -144,6 +146,9 @@ REFUSED = {
     "no label": (each_line(lambda _, line: line.rpartition(",")[0]), "is not a class.*--label"),
     "two label columns": (CLEAN.replace("width", "class"), "--label 2 or --label 4"),
     "binary file": (bytes(range(256)), "not utf-8 text"),
+    "zero bytes": (with_cell(4, 2, "1\0" + "5"), "not utf-8 text"),
+    "units": (each_line(lambda k, line: line.replace(",", " cm,", 1) if k else line), "line 2, column 1 .*with a unit"),
+    "brackets": (each_line(lambda _, line: re.sub(r"^-([^,]*)", r"(\1)", line)), "column 1 .*not a number"),
     "escape codes": (with_cell(4, 2, "\x1b[2J"), r"'\\x1b\[2J' is not a number"),
 }
 
@@ -151,7 +156,7 @@ REFUSED = {
 @pytest.mark.parametrize(("content", "message"), REFUSED.values(), ids=REFUSED)
 @pytest.mark.parametrize("block", [1, 20_000])
 def test_a_bad_file_gets_one_line_with_cause_and_place(read, content, message, block, monkeypatch):
-    monkeypatch.setattr(parsing, "_BLOCK_CELLS", block)
+    monkeypatch.setattr(delimited, "_BLOCK_CELLS", block)
     with pytest.raises(ValueError, match=message) as caught:
         read(content)
     assert "pets.csv" in str(caught.value)
@@ -363,9 +368,6 @@ def test_a_named_label_that_is_not_last_is_noted(tmp_path):
 
 
 def test_two_libsvm_files_are_aligned_by_index(tmp_path):
-    from pinsvm_cvx.data.files import libsvm, read_data
-
     (tmp_path / "train").write_text("1 0:5 1:6 2:7\n-1 0:1 1:2 2:3\n")
     (tmp_path / "test").write_text("1 1:8\n-1 1:9\n")
-    _, test = libsvm.aligned(read_data(tmp_path / "train"), read_data(tmp_path / "test"))
-    assert test.X.tolist() == [[0, 8, 0], [0, 9, 0]]
+    assert read_data(tmp_path / "train", test=tmp_path / "test").X_test.tolist() == [[0, 8, 0], [0, 9, 0]]

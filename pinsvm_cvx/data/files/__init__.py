@@ -1,15 +1,13 @@
-"""Reading users' data files: CSV, TSV and LIBSVM, plain or gzipped."""
+"""Reading users' data files. Each format's module gives a `Table`, and `coding` makes a data set of it."""
 
-import gzip
-import io
-import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pinsvm_cvx.data.datasets import Dataset
-from pinsvm_cvx.data.files import libsvm, limits
-from pinsvm_cvx.data.files.columns import Column, read_table
-from pinsvm_cvx.data.files.layout import find_layout
+from pinsvm_cvx.data.files import delimited, libsvm, matlab, opening, weka, workbook
+from pinsvm_cvx.data.files.coding import to_dataset
+from pinsvm_cvx.data.files.table import Column, Options, Table
 
 __all__ = ["read_data"]
 
@@ -17,6 +15,8 @@ __all__ = ["read_data"]
 def read_data(
     path: str | Path,
     *,
+    test: str | Path | None = None,
+    task: str = "classification",
     label: Column | None = None,
     drop: Column | Iterable[Column] | None = None,
     keep: Column | Iterable[Column] | None = None,
@@ -24,10 +24,11 @@ def read_data(
     sep: str | None = None,
     decimal: str | None = None,
     header: int | None = None,
+    sheet: str | None = None,
     spelling: str | None = None,
     encoding: str = "utf-8-sig",
 ) -> Dataset:
-    """Read labelled rows from a CSV, TSV or LIBSVM file, which may be gzipped (.gz).
+    """Read a CSV, TSV, LIBSVM, ARFF, KEEL, .xlsx or .mat file, which may be packed as .gz, .bz2 or .xz.
 
     What the file makes plain needs no option. What it leaves open raises a ValueError that names the line,
     the column and the option that settles it. Whatever is left out or filled in is listed in `notes`.
@@ -35,50 +36,53 @@ def read_data(
     Parameters
     ----------
     path : path
+    test : path, optional
+        A file with the test part. It gets the columns, indicators and filled values of the training file.
+    task : {"classification", "regression", "detection"}
+        Whether y holds classes or real numbers. For "detection" a label column is optional: unless one is
+        named, every column is a feature and y is all ones.
     label : str or int, optional
-        The column of the classes: a name, or a number counted from 1 (−1 is the last). By default, the
-        column named label, class, target or y, else the last.
+        The column of y: a name, or a number counted from 1 (−1 is the last). By default, the
+        column named label, class, target or y, else the last. In a MATLAB file it may also be the name of a
+        variable, or of another .mat file.
     drop, keep : columns, optional
-        Columns to leave out; columns to use as features although they look like identifiers.
+        Columns to leave out; columns to use as features although they look like identifiers or remarks.
     missing : {"error", "drop", "median", "mean"}
-        What to do about empty cells, ? and NA: stop, drop their rows, or fill them from their column.
+        What to do about empty cells, ? and NA: stop, drop their rows, or fill them from the training rows.
     sep : str, optional
         The separator: one character, "tab" or "space".
     decimal : {".", ","}, optional
         The decimal mark. The other mark may then group thousands.
     header : int, optional
         The line of the column names, counted from 1; 0 if there is none.
+    sheet : str, optional
+        The name of a workbook's sheet; by default the only one that holds a table.
     spelling : {"merge", "exact"}, optional
-        Whether labels that differ only in case or a final full stop are one class. Either value also
-        accepts a class of a single row.
+        Whether labels that differ only in case, a final full stop or the form of a number are one class.
+        Either value also accepts a class of a single row.
     encoding : str
+        Of a text file.
 
     Returns
     -------
     Dataset
-        X is sparse if the file is LIBSVM and most entries are zero.
+        X is sparse if the file's format is, and most entries are zero.
     """
     for option, value, allowed in [
+        ("task", task, ("classification", "regression", "detection")),
         ("missing", missing, ("error", "drop", "median", "mean")),
         ("decimal", decimal, (".", ",", None)),
         ("spelling", spelling, ("merge", "exact", None)),
     ]:
         if value not in allowed:
             raise ValueError(f"{option} must be one of {', '.join(repr(a) for a in allowed if a)}; got {value!r}")
+    options = Options(
+        task, label, _listed(drop), _listed(keep), missing, sep, decimal, header, sheet, spelling, encoding
+    )
     path = Path(path)
-    name = Path(path.stem).stem if _is_gzipped(path) else path.stem
-    try:
-        lines = _read_lines(path, encoding)
-        if sep is None and libsvm.matches(lines):
-            if label is not None or drop:
-                raise ValueError("--label and --drop are for tables, and this is a LIBSVM file")
-            return libsvm.read(name, lines)
-        layout = find_layout(lines, sep, decimal, header)
-        return read_table(name, lines, layout, label, _listed(drop), _listed(keep), missing, spelling)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-    except MemoryError:
-        raise MemoryError(f"{path}: the file does not fit in this process's memory; use a part of it") from None
+    with _naming(path):
+        name = opening.unpacked_name(path).stem
+        return to_dataset(name, _table(path, options) if test is None else _both(path, Path(test), options), options)
 
 
 def _listed(columns: Column | Iterable[Column] | None) -> list[Column]:
@@ -87,33 +91,40 @@ def _listed(columns: Column | Iterable[Column] | None) -> list[Column]:
     return list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
 
 
-def _is_gzipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
+def _table(path: Path, options: Options) -> Table:
+    """A binary format is known by the file's name, and a format in text by its content."""
+    suffix = opening.unpacked_name(path).suffix.lower()
+    opening.refuse_other_formats(suffix)
+    if suffix == ".mat":
+        return matlab.read(path, options)
+    if suffix in (".xlsx", ".xlsm"):
+        return workbook.read(opening.read_bytes(path), options)
+    lines = opening.read_lines(path, options.encoding)
+    if weka.matches(lines):
+        return weka.read(lines, options)
+    if options.sep is None and libsvm.matches(lines):
+        return libsvm.read(lines, options)
+    options.refuse("a text file", "sheet")
+    return delimited.read(lines, options)
 
 
-def _read_lines(path: Path, encoding: str) -> list[str]:
-    content = io.BytesIO()
-    feeds = returns = 0
+def _both(train: Path, test: Path, options: Options) -> Table:
+    table = _table(train, options)
     try:
-        limits.check(path.stat().st_size, limits.BYTES, "bytes")
-        with gzip.open(path) if _is_gzipped(path) else path.open("rb") as stream:
-            while block := stream.read(1 << 22):  # in blocks, since a small .gz file can unpack to any size
-                content.write(block)
-                feeds, returns = feeds + block.count(b"\n"), returns + block.count(b"\r")
-                limits.check(content.tell(), limits.BYTES, "bytes")
-                limits.check(max(feeds, returns), limits.LINES, "lines")
-        content.seek(0)
-        lines = io.TextIOWrapper(content, encoding).readlines()
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError(f"the gzip file is damaged ({error})") from None
+        test_table = _table(test, options)
+    except ValueError as error:
+        raise ValueError(f"its test file {test}: {error}") from None
+    return table.with_test(test_table, str(test))
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Start every message with the file's name."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
     except OSError as error:
-        raise type(error)(f"{path}: {error.strerror}") from None
-    except UnicodeError:
-        raise ValueError(
-            f"the file is not {encoding.removesuffix('-sig')} text; save it as CSV in UTF-8, "
-            "or name its encoding, as in --encoding cp1252 or --encoding utf-16"
-        ) from None
-    except LookupError:
-        raise ValueError(f"unknown encoding {encoding!r}") from None
-    limits.check(max(map(len, lines), default=0), limits.LINE_LENGTH, "characters in one line")
-    return lines
+        raise type(error)(f"{error.filename or path}: {error.strerror}") from None
+    except MemoryError:
+        raise MemoryError(f"{path}: the file does not fit in this process's memory; use a part of it") from None
