@@ -86,10 +86,17 @@ def test_identifiers_without_a_telling_name_are_asked_about(read, ids, at, named
     np.testing.assert_array_equal(read(table, named, keep=at + 1).X[:, at], ids)
 
 
+@pytest.mark.parametrize("kind", list(IDENTIFIERS)[:4])
+def test_identifiers_among_named_features(read, kind):
+    with pytest.raises(ValueError, match="--drop 2 or --keep 2"):
+        read({"u": REALS[:, 0], "tag": IDENTIFIERS[kind], "v": REALS[:, 1], "label": TWO})
+
+
 def test_whole_measurements_are_not_asked_about(read):
     rng = np.random.default_rng(2)
     people = {"age": rng.integers(18, 90, M), "income": rng.integers(9_000, 200_000, M), "label": TWO}
     assert read(people).features == ("age", "income")
+    assert read({"price": 100 * rng.integers(1000, 9999, M), "label": TWO}).features == ("price",)
     assert read(np.column_stack([rng.integers(0, 10**6, (M, 8)), TWO]), named=False).X.shape == (M, 8)
 
 

@@ -12,6 +12,7 @@ LABEL_NAMES = {"label", "labels", "class", "target"}
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row|no\.?|#|unnamed: 0)|.*[a-z]I[dD]")
 _ID_WORD = re.compile(r"(?i)(^|[\W_])(number|no|nr|code|serial|key|sample|subject|patient|record|case)\.?$")
 _FEW_CLASSES, _MANY_CLASSES = 5, 30
+_MOSTLY = 0.8  # the share of identifiers that are distinct, since a few subjects are measured twice
 _HEAD = 1000  # the rows that a first look at every column takes in
 
 
@@ -144,19 +145,32 @@ def _refuse_identifiers(table: Table, features: list[int], kept: set[int]) -> No
     """Ask about whole numbers that may name the rows, since a model would learn the order of the file from them."""
     values = table.values[: table.n_train]
     whole, distinct = _whole_and_distinct(values)
-    varied = whole & (distinct >= 0.8 * min(len(values), _HEAD)) & (len(values) >= 10)
+    varied = whole & (distinct >= _MOSTLY * min(len(values), _HEAD)) & (len(values) >= 10)
     are_counts = varied[features].sum() > max(2, len(features) / 2)  # when most columns are so, they are measurements
     for k in (k for k in features if whole[k] and k not in kept):
         suspect = _has_id_name(table, k)
-        if varied[k] and not suspect and np.nanmin(cells := values[:, k]) >= 0:
-            share, low, high = _distinct_share(cells), np.nanmin(cells), np.nanmax(cells)
-            counts_rows = share == 1 and (high - low == len(cells) - 1 or np.all(np.diff(cells[:_HEAD]) > 0))
-            is_code = share >= 0.8 and low >= 1e5 and len(f"{low:.0f}") == len(f"{high:.0f}")
-            is_arbitrary = (share >= 0.8 and np.nanmedian(cells) >= 1e4) or (share == 1 and len(cells) >= 50)
-            placed_so = k == features[0] or not table.names[k] or bool(_ID_WORD.search(table.names[k]))
-            suspect = bool(counts_rows or (not are_counts and (is_code or (is_arbitrary and placed_so))))
+        if varied[k] and not suspect:
+            expected_here = k == features[0] or not table.names[k] or bool(_ID_WORD.search(table.names[k]))
+            suspect = _counts_rows(values[:, k]) or (not are_counts and _are_codes(values[:, k], expected_here))
         if suspect:
             raise ValueError(
                 f"{table.describe(k)} looks like an identifier, not a feature; "
                 f"say which with --drop {k + 1} or --keep {k + 1}"
             )
+
+
+def _counts_rows(cells: NDArray) -> bool:
+    """Whether these are the row numbers in any order, or rise from each row to the next."""
+    in_sequence = np.ptp(cells) == len(cells) - 1 or np.all(np.diff(cells[:_HEAD]) > 0)
+    return bool(in_sequence and _distinct_share(cells) == 1)
+
+
+def _are_codes(cells: NDArray, expected_here: bool) -> bool:
+    """Whether whole numbers are like arbitrary codes. Less is asked of them where an identifier is expected."""
+    cells = cells[~np.isnan(cells)]
+    share = _distinct_share(cells)
+    if share < _MOSTLY or cells.min() < 0 or np.mean(cells % 10 == 0) > 0.5:  # amounts are rounded, codes are not
+        return False
+    if expected_here:
+        return bool(np.median(cells) >= 1e4 or (share == 1 and len(cells) >= 50))
+    return bool(np.median(cells) >= 1e6 or 1e5 <= cells.min() <= cells.max() < 1e6)
