@@ -1,5 +1,6 @@
 """The Karush-Kuhn-Tucker conditions of any solved cvxpy problem."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
 
@@ -8,11 +9,14 @@ import numpy as np
 
 from pinsvm_cvx.checks import stationarity
 from pinsvm_cvx.checks.cones import Condition, expressions, hermitian_part, ratio
+from pinsvm_cvx.checks.stationarity import ObjectiveScale
 from pinsvm_cvx.checks.tape import SMALL, Step, Tape, value_of
+from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.reporting.text import Report, Table, table
 from pinsvm_cvx.runtime.arguments import number
 
 CONDITIONS = ("primal_feasibility", "dual_feasibility", "stationarity", "complementarity")
+_ZERO = 1e-8  # a term of the objective this small, relative to its arguments, counts as zero
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,14 +92,21 @@ def check_kkt(problem: cp.Problem, tol: float = 1e-4) -> KKTReport:
         return KKTReport(primal, inf, inf, inf, tol, (*notes, f"Constraint {missing[0]} has no multiplier."))
 
     goal = tape[problem.objective.expr], np.array([-1.0 if isinstance(problem.objective, cp.Maximize) else 1.0])
-    size = _objective_size(tape, goal[0])
+    scale = _objective_scale(tape, goal[0])
+    size = scale.size
     seeds = [goal, *(seed for condition in conditions for seed in condition.seeds())]
     signs = [condition.dual_violation(SMALL * size) for condition in conditions]
     slack = [ratio(condition.slackness(), size) for condition in conditions]
     notes += _worst("The multiplier furthest outside its cone is that of constraint", signs, tol)
     notes += _worst("The largest product of multiplier and slack is at constraint", slack, tol)
 
-    residual, gap = stationarity.residuals(tape, seeds, size) if tape.has_gradient else (inf, 0.0)
+    residual, gap = stationarity.residuals(tape, seeds, scale) if tape.has_gradient else (inf, 0.0)
+    if tape.has_gradient and residual > tol:
+        # An interior-point solver leaves a small multiplier on every kink and bound, however distant. Allowing for
+        # them all makes a larger cone program, so it comes second.
+        refined = stationarity.residuals(tape, seeds, scale, refine=True)
+        if max(refined[0], sum(slack) + refined[1] / size) <= tol:
+            residual, gap = refined
     # The multiplier of a PSD attribute is chosen after those of the kinks, not together with them.
     mixed = bool(tape.kinks or tape.domains) and any(map(stationarity.definiteness, tape.variables))
     if max(residual, gap / size) > tol and (mixed or not (tape.has_gradient and tape.has_every_subgradient)):
@@ -129,19 +140,36 @@ def _unstated_violation(tape: Tape) -> float:
     return max(worst, default=0.0) if all(np.isfinite(step.value).all() for step in tape.variables) else inf
 
 
-def _objective_size(tape: Tape, objective: Step) -> float:
+def _objective_scale(tape: Tape, objective: Step) -> ObjectiveScale:
     """The sum of the absolute values of the objective's terms, constants aside.
 
-    Where they all vanish, its change as the variables move by their units stands in, up to 1.
+    Terms may be small by chance, so its change as the variables move by their units is added, up to 1. Where
+    every term is zero, as for a loss on separable rows, only that change is left to give a scale. The objective may
+    then be flat, so the change is taken along its steepest pieces.
     """
     if not tape.has_gradient:
-        return float(np.abs(objective.value[0]) + min(1.0, objective.size[0])) or 1.0
+        size = float(np.abs(objective.value[0]) + min(1.0, objective.size[0])) or 1.0
+        return ObjectiveScale(size, SMALL * size)
 
-    def terms(step: Step, weights: np.ndarray) -> float:
-        if not step.is_affine:
-            return float(weights @ np.abs(step.value)) if step.inputs or step in tape.units else 0.0
-        return sum(terms(source, abs(J).T @ weights) for J, source in zip(step.jacobians, step.inputs, strict=True))
+    def change(slopes: dict[Step, Array]) -> float:
+        return float(sum(slopes[step].sum() * unit for step, unit in tape.units.items() if step in slopes))
 
-    slopes = tape.pull([(objective, np.ones(1))], magnitudes=True)
-    change = sum(slopes[step].sum() * unit for step, unit in tape.units.items() if step in slopes)
-    return terms(objective, np.ones(1)) + min(1.0, change) or 1.0
+    terms = list(_terms(tape, objective, np.ones(1)))
+    if all(
+        weights @ np.abs(step.value) <= _ZERO * np.sum(weights * tape.units.get(step, step.size))
+        for step, weights in terms
+    ):
+        size = change(tape.steepest(objective)) or 1.0
+        return ObjectiveScale(size, size)
+    size = sum(float(weights @ np.abs(step.value)) for step, weights in terms)
+    size += min(1.0, change(tape.pull([(objective, np.ones(1))], magnitudes=True)))
+    return ObjectiveScale(size, SMALL * size)
+
+
+def _terms(tape: Tape, step: Step, weights: Array) -> Iterator[tuple[Step, Array]]:
+    """The variables and nonlinear atoms of which a step is a weighted sum, with the absolute weights."""
+    if step.is_affine:
+        for J, source in zip(step.jacobians, step.inputs, strict=True):
+            yield from _terms(tape, source, abs(J).T @ weights)
+    elif step.inputs or step in tape.units:
+        yield step, weights

@@ -5,7 +5,7 @@ atoms. They are chosen here. What they leave of the gradient is the stationarity
 where their kink or bound is not quite reached, counts towards complementarity.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import clarabel
 import cvxpy as cp
@@ -19,6 +19,15 @@ from pinsvm_cvx.kernels.functions import dense
 from pinsvm_cvx.losses.function import Array
 
 Seeds = list[tuple[Step, Any]]
+
+_ANY_DISTANCE = 1e100  # finite, so that an infinite bound stays out of reach
+
+
+class ObjectiveScale(NamedTuple):
+    """The `size` against which a gap is judged, and the `floor` that gives a scale to a gradient without terms."""
+
+    size: float
+    floor: float
 
 
 def slacks(step: Step) -> list[tuple[int, Array]]:
@@ -54,12 +63,20 @@ def _within_structure(step: Step, gradient: Any) -> Any:
     return gradient
 
 
-def residuals(tape: Tape, seeds: Seeds, objective: float) -> tuple[float, float]:
-    """The relative stationarity residual, and the gap that the chosen multipliers add."""
-    domains = [(step, -1, step.value) for step in tape.domains if np.any(step.value <= NEAR * step.size)]
+def residuals(tape: Tape, seeds: Seeds, objective: ObjectiveScale, refine: bool = False) -> tuple[float, float]:
+    """The relative stationarity residual, and the gap that the chosen multipliers add.
+
+    Only kinks and bounds that are nearly reached get a multiplier. To `refine` that choice, all of them may have one,
+    and the residual is weighed by the multipliers chosen before, which can be far smaller than a kink allows.
+    """
+    within, scales = (_ANY_DISTANCE, _scales(tape, seeds, objective)) if refine else (NEAR, None)
+    for kink in tape.kinks:
+        if not kink.is_norm:  # a norm has no other piece, and is smooth away from zero
+            kink.find_free(within)
+    domains = [(step, -1, step.value) for step in tape.domains if np.any(step.value <= within * step.size)]
     gap = 0.0
     if domains or any(kink.free.any() for kink in tape.kinks):
-        extra = _choose(tape, seeds, objective, domains)
+        extra = _choose(tape, seeds, objective, domains, within, scales)
         gap += sum(np.abs(seed) @ np.abs(step.value) for step, seed in extra)
         seeds = seeds + extra
     adjoints, scales = tape.pull(seeds), _scales(tape, seeds, objective)
@@ -68,7 +85,7 @@ def residuals(tape: Tape, seeds: Seeds, objective: float) -> tuple[float, float]
     for step in tape.variables:
         gradient = _within_structure(step, adjoints.get(step, np.zeros(len(step.value))))
         for side, slack in slacks(step):
-            multiplier = np.where(slack <= NEAR * step.size, np.maximum(-side * gradient, 0), 0)
+            multiplier = np.where(slack <= within * step.size, np.maximum(-side * gradient, 0), 0)
             gradient = gradient + side * multiplier
             gap += float(multiplier @ np.where(multiplier > 0, np.abs(slack), 0))
         if sign := definiteness(step):
@@ -80,16 +97,23 @@ def residuals(tape: Tape, seeds: Seeds, objective: float) -> tuple[float, float]
     return worst, float(gap)
 
 
-def _scales(tape: Tape, seeds: Seeds, objective: float) -> dict[Step, Any]:
+def _scales(tape: Tape, seeds: Seeds, objective: ObjectiveScale) -> dict[Step, Any]:
     """The size of each gradient entry's terms; a floor stands in where all vanish."""
     sizes, scales = tape.pull(seeds, magnitudes=True), {}
     for step in tape.variables:
         size = _within_structure(step, sizes.get(step, np.zeros(len(step.value))))
-        scales[step] = size + SMALL * (size.max() + objective / (tape.units[step] * len(size)))
+        scales[step] = size + SMALL * size.max() + objective.floor / (tape.units[step] * len(size))
     return scales
 
 
-def _choose(tape: Tape, seeds: Seeds, objective: float, domains: list[tuple[Step, int, Array]]) -> Seeds:
+def _choose(
+    tape: Tape,
+    seeds: Seeds,
+    objective: ObjectiveScale,
+    domains: list[tuple[Step, int, Array]],
+    within: float,
+    scales: dict[Step, Any] | None,
+) -> Seeds:
     """Set the kinks' weights, and return the domains' multipliers, so as to minimise the residual and the gap.
 
     The unknowns θ are the multipliers of the free pieces and the near bounds. The gradient is affine in θ, even
@@ -97,13 +121,13 @@ def _choose(tape: Tape, seeds: Seeds, objective: float, domains: list[tuple[Step
     """
     kinks = [kink for kink in tape.kinks if kink.free.any()]
     bounds = domains + [(step, *bound) for step in tape.variables for bound in slacks(step)]
-    near = [np.flatnonzero(slack <= NEAR * step.size) for step, _, slack in bounds]
+    near = [np.flatnonzero(slack <= within * step.size) for step, _, slack in bounds]
     starts = np.cumsum([1, *(kink.free.sum() for kink in kinks), *map(len, near)])  # column 0 is the constant 1
     width = starts[-1]
     for kink in kinks:  # to begin with, every free piece takes part, so that the kinks inside it have a scale
         counts = kink.free.sum(axis=1, keepdims=True)
         kink.choose(np.where(counts > 0, kink.free / counts, kink.weights))
-    scales, typical = _scales(tape, seeds, objective), tape.pull(seeds, magnitudes=True)
+    scales, typical = scales or _scales(tape, seeds, objective), tape.pull(seeds, magnitudes=True)
 
     def at(step: Step, entries: Any, rows: Array, columns: Array) -> tuple[Step, Any]:
         return step, matrix(entries, rows, columns, (len(step.value), width))
@@ -124,7 +148,7 @@ def _choose(tape: Tape, seeds: Seeds, objective: float, domains: list[tuple[Step
         kink.choose(kink.weights * ~kink.free.any(axis=1, keepdims=True))
     for (step, side, slack), rows, start in zip(bounds, near, starts[len(kinks) :], strict=False):
         own = start + np.arange(len(rows))
-        unit[own] = (typical.get(step, np.zeros(len(slack))) + SMALL * objective / step.size.sum())[rows]
+        unit[own] = (typical.get(step, np.zeros(len(slack))) + objective.floor / step.size.sum())[rows]
         cost[own] = unit[own] * np.abs(slack[rows])
         columns.append(at(step, side * unit[own], rows, own))
 
@@ -137,7 +161,7 @@ def _choose(tape: Tape, seeds: Seeds, objective: float, domains: list[tuple[Step
     positive = np.setdiff1d(np.arange(width), signed)
     identity = matrix(1.0, np.arange(len(positive)), positive, (len(positive), width))
     theta = _least_norm(
-        [*gradient, cost[None] / objective], [*blocks, (identity, [clarabel.NonnegativeConeT(len(positive))])]
+        [*gradient, cost[None] / objective.size], [*blocks, (identity, [clarabel.NonnegativeConeT(len(positive))])]
     )
     theta[positive] = np.maximum(theta[positive], 0)
 
@@ -192,6 +216,7 @@ def _least_norm(residual: list[Any], blocks: list[tuple[Any, list[Any]]]) -> Arr
     cones += [cone for _, own in blocks for cone in own]
     settings = clarabel.DefaultSettings()
     settings.verbose = False
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-11  # at a large C, the weights are tiny
     t = np.eye(1, A.shape[1])[0]
     solution = clarabel.DefaultSolver(sparse.csc_array((len(t), len(t))), t, A, b, cones, settings).solve()
     return np.r_[1.0, np.nan_to_num(solution.x[1:])]

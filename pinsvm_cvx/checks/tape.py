@@ -65,14 +65,19 @@ class Kink:
         self.free = np.zeros(self.pieces.shape, dtype=bool)
         self.choose(self.pieces / lengths if self.is_norm else _first(self.gaps))
 
-    def find_free(self) -> None:
+    def largest_piece(self) -> Array:
+        """For each entry, the largest size among its pieces."""
         sizes = dict(zip(self.step.varying, (source.size for source in self.step.inputs), strict=True))
-        size = np.hstack([sizes[j][at] for j, at, _ in self.sources if j in sizes]).max(axis=1, keepdims=True)
+        return np.hstack([sizes[j][at] for j, at, _ in self.sources if j in sizes]).max(axis=1)
+
+    def find_free(self, within: float) -> None:
+        """Free the pieces that are `within` this share of their size from the entry's value."""
+        reach = within * self.largest_piece()[:, None]
         if self.is_norm:
-            self.free[:] = self.step.value[:, None] <= NEAR * size
+            self.free[:] = self.step.value[:, None] <= reach
             self.choose(self.weights)
         else:
-            near = self.gaps <= NEAR * size
+            near = self.gaps <= reach
             self.free = near & (near.sum(axis=1, keepdims=True) > 1)
 
     def choose(self, weights: Array) -> None:
@@ -193,6 +198,7 @@ class Tape:
         largest = {step: float(np.abs(step.value).max(initial=0)) for step in self.variables}
         overall, fineness = max([1.0, *largest.values()]), self._fineness()
         self.units = {step: max(largest[step], 1 / max(fineness[step], 1 / overall)) for step in self.variables}
+        kinks = {kink.step: kink for kink in self.kinks}
         for step in self.steps:
             if step in self.units:
                 step.size = np.full(len(step.value), max(largest[step], SMALL * self.units[step]))
@@ -203,8 +209,10 @@ class Tape:
                     self._add_curvature(step)
             else:
                 step.size = np.abs(step.value) + max((source.size.max() for source in step.inputs), default=0.0)
+            if step in kinks:  # pos(u) is 0 for u < 0, but is still measured in the units of u
+                step.size = np.maximum(step.size, kinks[step].largest_piece())
         for kink in self.kinks:
-            kink.find_free()
+            kink.find_free(NEAR)
 
     def _fineness(self) -> dict[Step, float]:
         """1 / the least change of each step that matters as much as a constant that it is added to."""
@@ -224,6 +232,16 @@ class Tape:
             x[j] = x[j] + h * source.size.reshape(np.shape(x[j]), order="F")
         if moved := jacobians(step.expression, x, step.varying):
             step.squares = [J * J + ((J2 - J) / h) ** 2 for J, J2 in zip(step.jacobians, moved, strict=True)]
+
+    def steepest(self, step: Step) -> dict[Step, Any]:
+        """The size of a scalar step's gradient if every piece of every kink counted, reached or not."""
+        chosen = [kink.weights for kink in self.kinks]
+        for kink in self.kinks:
+            kink.choose(np.ones(kink.pieces.shape))
+        slopes = self.pull([(step, np.ones(1))], magnitudes=True)
+        for kink, weights in zip(self.kinks, chosen, strict=True):
+            kink.choose(weights)
+        return slopes
 
     def pull(self, seeds: Iterable[tuple[Step, Any]], magnitudes: bool = False) -> dict[Step, Any]:
         """The gradient of Σ seed·step with respect to each step, or else the size of its terms."""

@@ -171,3 +171,33 @@ def test_a_bound_of_infinity_needs_no_multiplier():
     assert ps.check_kkt(problem).ok
     x.value = x.value - [0, 0.1, 0]
     assert ps.check_kkt(problem).failed == ["stationarity"]
+
+
+SEPARABLE = {
+    "sum": lambda w, u: cp.sum(cp.pos(u)),
+    "weighted": lambda w, u: 1e4 * cp.sum(cp.pos(u)),
+    "squares": lambda w, u: cp.sum_squares(cp.pos(u)),
+    "largest": lambda w, u: cp.max(cp.pos(u)),
+    "norm": lambda w, u: cp.norm(cp.pos(u)),
+    "hard margin": lambda w, u: cp.sum_squares(w) / 2 + 1e4 * cp.sum(cp.pos(u)),
+}
+
+
+@pytest.mark.parametrize("cost", SEPARABLE.values(), ids=SEPARABLE)
+@pytest.mark.parametrize(("m", "d"), [(10, 2), (40, 5), (200, 3)])
+def test_a_loss_that_is_zero_on_separable_rows(cost, m, d):
+    y = np.repeat([1.0, -1.0], m // 2)
+    X = np.random.default_rng(m).normal(size=(m, d)) + 4 * y[:, None]
+    w, b, u = cp.Variable(d), cp.Variable(), cp.Variable(m)
+    definition = u == 1 - cp.multiply(y, X @ w + b)
+    problem = solved(cp.Problem(cp.Minimize(cost(w, u)), [definition]))
+    assert (report := ps.check_kkt(problem)).ok, report
+
+    multiplier = definition.dual_variables[0]
+    multiplier.save_value((right := multiplier.value) + (10.0 if cost is SEPARABLE["weighted"] else 0.05))
+    assert "stationarity" in ps.check_kkt(problem).failed
+    multiplier.save_value(right)
+
+    shrink = 0.95 / (1 - u.value.max())  # the closest row moves to a margin of 0.95, and the point stays feasible
+    w.value, b.value, u.value = shrink * w.value, shrink * b.value, 1 - shrink * (1 - u.value)
+    assert "stationarity" in ps.check_kkt(problem).failed
