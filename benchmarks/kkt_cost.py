@@ -4,7 +4,7 @@ import runpy
 import warnings
 from functools import partial
 from pathlib import Path
-from time import perf_counter
+from time import process_time
 
 import numpy as np
 from sklearn.datasets import make_classification
@@ -17,14 +17,14 @@ SEMIDEFINITE = ("semidefinite", "psd_variable", "log_det", "largest_eigenvalue",
 
 
 def share(build):
-    """The fastest of three checks over the fastest of three first solves, and whether the check took a solve."""
+    """The least processor time of three checks over that of three first solves, and whether the check took a solve."""
     times = []
     for _ in range(3):
-        problem, start = build(), perf_counter()
+        problem, start = build(), process_time()
         problem.solve(solver="CLARABEL")
-        solved = perf_counter()
+        solved = process_time()
         report = ps.check_kkt(problem)
-        times.append((solved - start, perf_counter() - solved))
+        times.append((solved - start, process_time() - solved))
     if not report.ok:
         raise RuntimeError(report)
     solve, check = np.min(times, axis=0)

@@ -6,28 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import cvxpy as cp
-import numpy as np
 
-from pinsvm_cvx.checks import sweep
-from pinsvm_cvx.checks.pair import (
-    AGREE,
-    NO_OPTIMUM,
-    NOT_SOLVED,
-    OFFSET,
-    Case,
-    compare,
-    is_negated,
-    looks_like_offset,
-    used_constraints,
-)
+from pinsvm_cvx.checks import diagnosis
+from pinsvm_cvx.checks.coverage import Coverage
+from pinsvm_cvx.checks.instances import given_data
+from pinsvm_cvx.checks.pair import AGREE, NO_OPTIMUM, NOT_SOLVED, OFFSET, Case, compare, is_negated, looks_like_offset
+from pinsvm_cvx.checks.settings import Settings
+from pinsvm_cvx.checks.sweep import Builder, Sweep
 from pinsvm_cvx.losses import Loss
-from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.losses.plq import PLQ
-from pinsvm_cvx.losses.printing import describe
 from pinsvm_cvx.reporting.text import Report, Table, table
 from pinsvm_cvx.runtime.arguments import number
 
-Builder = Callable[..., cp.Problem]
+_CLEAREST_FIRST = ("unbounded", "infeasible", "weak duality broken", "gap")
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +33,7 @@ class DualReport(Report):
     cases
         Every instance of the sweep.
     unreached
-        The pieces of the loss, and the primal's constraints, that played no part in any instance.
+        The pieces of the loss, and the inequalities, that played no part in any instance.
         An error in their terms cannot have shown.
     """
 
@@ -62,7 +52,10 @@ class DualReport(Report):
 
     def table(self) -> Table:
         case = self.case
-        title = "The dual agrees with the primal." if self.ok else f"The dual does not pass: {self.verdict}."
+        agreement = (
+            "The optimal values agree on this one instance" if case.y is None else "The dual agrees with the primal"
+        )
+        title = f"{agreement}." if self.ok else f"The dual does not pass: {self.verdict}."
         which = (
             "the instance" if case.y is None else f"{'smallest failing' if case.failed else 'worst'}: {case.setting}"
         )
@@ -87,89 +80,69 @@ def check_dual(
     Parameters
     ----------
     primal, dual
-        Two cvxpy problems, which get solved. Or two builders ``f(X, y, **parameters) -> Problem``, with y in
-        {−1, +1}: one instance can hide an error that a sweep shows.
+        Two cvxpy problems, which get solved. Or two builders ``f(X, y, **parameters) -> Problem``, which are tried
+        on many instances: one can hide an error that a sweep shows. y is −1 or +1, or real for a regression.
     parameters
-        The values to sweep, by argument name. Arguments named C, tau, epsilon, eps and R have default sweeps.
+        The values to sweep, by argument name. Other numeric arguments are varied over a range that
+        follows from their name or default; docs/checks.md lists the ranges.
     data
-        Pairs (X, y) to sweep. By default three small sets, drawn with `seed`.
+        Pairs (X, y) to sweep. By default, small random sets are drawn until each constraint has bound.
     loss
         The primal's loss, or its family, to name the pieces that no point reached. The primal then needs a
         variable named "u", or for builders of a linear model variables named "w" and "b".
     tol
         The largest relative difference between the optimal values that passes.
+    solver
+        The cvxpy solver for both problems.
+    seed
+        The seed of the random sets and values.
+
+    Returns
+    -------
+    DualReport
+        It prints as a table, and is true if the dual passes.
     """
     tol, solver = number("tol", tol, above=0), solver.upper()
     if solver not in cp.installed_solvers():
         raise ValueError(f"solver must be one of {', '.join(cp.installed_solvers())}, not {solver!r}.")
     if callable(primal) != callable(dual):
         raise TypeError("Give two cvxpy problems, or two functions that build them from (X, y).")
+    coverage = Coverage(loss, with_dual=callable(primal))
     if callable(primal):
-
-        def attempt(X: Array, y: Array, setting: dict[str, Any]) -> Case:
-            problems = (sweep.call(builder, X.copy(), y.copy(), parameters=setting) for builder in (primal, dual))
-            return compare(next(problems), next(problems), tol, solver, X=X, y=y, parameters=setting)
-
-        settings = sweep.settings((primal, dual), parameters or {})
-        cases = [attempt(X, y, setting) for X, y in sweep.datasets(data, seed) for setting in settings]
+        sweep = Sweep((primal, dual), Settings((primal, dual), parameters or {}), tol, solver)
+        sweep.run(None if data is None else given_data(data), coverage, seed)
+        cases, (verdict, case, notes) = sweep.cases, _judge_sweep(sweep)
     elif parameters is not None or data is not None:
         raise TypeError("To sweep parameters or data, give functions that build the problems from (X, y).")
     else:
-        cases = [compare(primal, dual, tol, solver)]
-
-    wrong = sorted((case for case in cases if case.failed), key=lambda case: case.verdict == NOT_SOLVED)
-    solved = [case for case in cases if case.verdict != NO_OPTIMUM]
-    if not wrong:
-        case = max(solved, key=lambda case: abs(case.offset) / (abs(case.primal) or 1), default=cases[0])
-    else:
-        case = sweep.shrink(wrong[0], attempt) if callable(primal) else wrong[0]
-    verdict, notes = case.verdict, [] if case.verdict == AGREE else [case.explanation()]
-    if wrong and callable(primal) and verdict != NOT_SOLVED and sweep.is_constant_offset(solved, attempt, tol):
-        formula = sweep.offset_formula(wrong)
-        verdict = OFFSET
-        notes = [f"The difference does not depend on X{f': dual − primal = {formula}' if formula else ''}."]
-    elif wrong and not callable(primal) and (evidence := looks_like_offset(case, tol)):
-        verdict = OFFSET
-        notes.append(f"It looks like a constant offset: {evidence}. A sweep with builders would confirm it.")
-    if len(cases) > 1:
-        counts = Counter(case.verdict for case in cases)
-        notes.append(f"Of {len(cases)} cases: {', '.join(f'{count} {name}' for name, count in counts.items())}.")
+        cases = [case := compare(primal, dual, tol, solver)]
+        coverage.add(case)
+        verdict, notes = case.verdict, [] if case.verdict == AGREE else [case.explanation()]
+        if case.failed and (evidence := looks_like_offset(case, tol)):
+            verdict = OFFSET
+            notes.append(f"It looks like a constant offset: {evidence}. A sweep with builders would confirm it.")
     if is_negated(*case.problems):
         notes.append("The dual is written in the primal's sense, so its value was taken with the opposite sign.")
-    optimal = [case for case in cases if np.isfinite(case.primal)]
-    unreached = [*(_unreached_pieces(optimal, loss) if loss else []), *_idle_constraints(optimal)]
-    return DualReport(verdict, case, tuple(cases), tuple(unreached), tuple(notes))
+    return DualReport(verdict, case, tuple(cases), tuple(coverage.fewer_than(1)), tuple(notes))
 
 
-def _idle_constraints(cases: list[Case]) -> list[str]:
-    used = [used_constraints(case.problems[0]) for case in cases]
-    if len({len(row) for row in used}) != 1:
-        return []  # the constraints of different instances cannot be matched
-    return [f"constraint {k} of the primal" for k in np.flatnonzero(~np.any(used, axis=0))]
-
-
-def _unreached_pieces(cases: list[Case], loss: Loss | Callable[..., Loss]) -> list[str]:
-    """Pieces are matched across parameters by their place from the left."""
-    names: dict[tuple[int, int], str] = {}
-    reached = set()
-    for case in cases:
-        function = (loss if isinstance(loss, Loss) else sweep.call(loss, parameters=case.parameters)).function
-        if isinstance(function, PLQ):
-            pieces, missed = function.pieces(), function.unreached(_deficits(case))
-            for k, piece in enumerate(pieces):
-                names.setdefault((len(pieces), k), f"piece {k + 1} of {len(pieces)} of the loss, {describe(piece)}")
-                reached |= set() if piece in missed else {(len(pieces), k)}
-    return [name for place, name in names.items() if place not in reached]
-
-
-def _deficits(case: Case) -> Array:
-    """u = 1 − y·f at the primal's solution."""
-    variables = {variable.name(): variable.value for variable in case.problems[0].variables()}
-    if "u" in variables:
-        return np.ravel(variables["u"])
-    if "w" in variables and case.X is not None and np.size(variables["w"]) == case.X.shape[1]:
-        return 1 - case.y * (case.X @ np.ravel(variables["w"]) + np.ravel(variables.get("b", 0.0)))
-    raise ValueError(
-        'To find the pieces of the loss that were reached, name the margin deficits cp.Variable(m, name="u"), '
-        'or give builders with variables named "w" and "b".'
-    )
+def _judge_sweep(sweep: Sweep) -> tuple[str, Case, list[str]]:
+    """The verdict, the case that shows it best, and notes."""
+    solved = [case for case in sweep.cases if case.verdict not in (NO_OPTIMUM, NOT_SOLVED)]
+    if wrong := [case for case in solved if case.failed]:
+        clearest = min(wrong, key=lambda case: (_CLEAREST_FIRST.index(case.verdict), len(case.y)))
+        case = diagnosis.shrink(clearest, sweep.attempt)
+    elif sweep.unsolved:
+        case = sweep.unsolved[0]
+    else:
+        case = max(solved, key=lambda case: abs(case.offset) / (abs(case.primal) or 1), default=sweep.cases[0])
+    verdict, notes = case.verdict, [] if case.verdict == AGREE else [case.explanation()]
+    if wrong and diagnosis.is_constant_offset(solved, sweep.attempt, sweep.tol):
+        formula = diagnosis.offset_formula(wrong)
+        verdict = OFFSET
+        notes = [f"The difference does not depend on X{f': dual − primal = {formula}' if formula else ''}."]
+    counts = Counter(case.verdict for case in sweep.cases)
+    notes.append(f"Of {len(sweep.cases)} cases: {', '.join(f'{count} {name}' for name, count in counts.items())}.")
+    if varied := ", ".join(sweep.settings.spreads):
+        notes.append(f"The sweep chose the values of {varied}; `parameters` sets others.")
+    return verdict, case, [*notes, *sweep.notes]

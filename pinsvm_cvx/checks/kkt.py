@@ -101,17 +101,17 @@ def check_kkt(problem: cp.Problem, tol: float = 1e-4) -> KKTReport:
     notes += _worst("The largest product of multiplier and slack is at constraint", slack, tol)
 
     residual, gap = stationarity.residuals(tape, seeds, scale) if tape.has_gradient else (inf, 0.0)
-    if tape.has_gradient and residual > tol:
-        # An interior-point solver leaves a small multiplier on every kink and bound, however distant. Allowing for
-        # them all makes a larger cone program, so it comes second.
-        refined = stationarity.residuals(tape, seeds, scale, refine=True)
-        if max(refined[0], sum(slack) + refined[1] / size) <= tol:
-            residual, gap = refined
     # The multiplier of a PSD attribute is chosen after those of the kinks, not together with them.
     mixed = bool(tape.kinks or tape.domains) and any(map(stationarity.definiteness, tape.variables))
     if max(residual, gap / size) > tol and (mixed or not (tape.has_gradient and tape.has_every_subgradient)):
         residual, gap = stationarity.by_descent(tape, seeds, size), 0.0
         notes.append("Stationarity was measured by minimising the Lagrangian near the point, which took a solve.")
+    elif residual > tol:
+        # An interior-point solver leaves a small multiplier on every kink and bound, however distant. Allowing for
+        # them all makes a larger cone program, so it comes second.
+        refined = stationarity.residuals(tape, seeds, scale, refine=True)
+        if max(refined[0], sum(slack) + refined[1] / size) <= tol:
+            residual, gap = refined
     dual, complementarity = max(signs, default=0.0), sum(slack) + ratio(gap, size)
     return KKTReport(primal, dual, residual, complementarity, tol, tuple(notes), curved=not problem.is_qp())
 

@@ -10,12 +10,14 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
 
-from pinsvm_cvx.checks.jacobians import flat
+from pinsvm_cvx.checks.jacobians import flat, kind
 from pinsvm_cvx.checks.tape import value_of
 from pinsvm_cvx.losses.function import Array
 
 AGREE, NO_OPTIMUM, NOT_SOLVED, OFFSET = "ok", "no optimum", "not solved", "constant offset"
 NOISE = 1e-8  # what a solver leaves of an optimal value of zero
+_OPTIONS = {cp.CLARABEL: {"tol_gap_abs": 1e-10}}
+_STRICT_OPTIONS = {cp.CLARABEL: {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -74,12 +76,22 @@ class Case:
 
 def compare(primal: cp.Problem, dual: cp.Problem, tol: float, solver: str, **instance: Any) -> Case:
     """Solve both. A dual written in the primal's sense, as in min ½λᵀQλ − Σλ, counts with its sign changed."""
-    (p, p_exact), (d, d_exact) = _solve(primal, "primal", solver), _solve(dual, "dual", solver)
+    verdict, p, d = _judge(primal, dual, tol, solver, _OPTIONS.get(solver, {}))
+    if verdict not in (AGREE, NO_OPTIMUM) and solver in _STRICT_OPTIONS:  # the fault may be the solver's
+        strict = _judge(primal, dual, tol, solver, _STRICT_OPTIONS[solver])
+        verdict, p, d = strict if strict[0] in (verdict, AGREE, NO_OPTIMUM) else (NOT_SOLVED, *strict[1:])
+    return Case(verdict, p, d, (primal, dual), **instance)
+
+
+def _judge(
+    primal: cp.Problem, dual: cp.Problem, tol: float, solver: str, options: dict[str, float]
+) -> tuple[str, float, float]:
+    (p, p_exact), (d, d_exact) = _solve(primal, "primal", solver, options), _solve(dual, "dual", solver, options)
     d = -d if is_negated(primal, dual) else d
     sense = 1 if isinstance(primal.objective, cp.Minimize) else -1
-    if isclose(p, d, rel_tol=tol, abs_tol=NOISE):
+    if isclose(p, d, rel_tol=tol, abs_tol=NOISE) or _is_noise(p - d, primal, dual):
         verdict = AGREE if isfinite(p) else NO_OPTIMUM
-    elif isnan(p) or isnan(d) or (not (p_exact and d_exact) and isclose(p, d, rel_tol=1e-3)):
+    elif isnan(p) or isnan(d) or (not (p_exact and d_exact) and _may_be_equal(p, d)):
         verdict = NOT_SOLVED
     elif sense * d == inf:
         verdict = "unbounded"
@@ -87,23 +99,42 @@ def compare(primal: cp.Problem, dual: cp.Problem, tol: float, solver: str, **ins
         verdict = "infeasible" if isfinite(p) else NO_OPTIMUM
     else:
         verdict = "weak duality broken" if sense * d > sense * p else "gap"
-    return Case(verdict, p, d, (primal, dual), **instance)
+    return verdict, p, d
+
+
+def _is_noise(difference: float, *problems: cp.Problem) -> bool:
+    """A solver's error grows with the objective's terms, which can be far larger than their sum."""
+    if not isfinite(difference):
+        return False
+    objectives = [problem.objective.expr for problem in problems]
+    return abs(difference) <= NOISE * max(_size_of_terms(e) + np.abs(_constant(e)).sum() for e in objectives)
+
+
+def _size_of_terms(expression: cp.Expression) -> float:
+    if kind(expression) in ("addexpression", "negexpression"):
+        return sum(map(_size_of_terms, expression.args))
+    size = float(np.abs(flat(value_of(expression))).sum())
+    return size if isfinite(size) else 0.0  # a solver's point may lie just outside an atom's domain
+
+
+def _may_be_equal(p: float, d: float) -> bool:
+    """Whether two values could be the same, given that a solver stopped short of its accuracy on one of them."""
+    return isclose(p, d, rel_tol=1e-3, abs_tol=1e-5)
 
 
 def is_negated(primal: cp.Problem, dual: cp.Problem) -> bool:
     return type(primal.objective) is type(dual.objective)
 
 
-def _solve(problem: cp.Problem, role: str, solver: str) -> tuple[float, bool]:
+def _solve(problem: cp.Problem, role: str, solver: str, options: dict[str, float]) -> tuple[float, bool]:
     """The optimal value, and whether the solver reached its full accuracy."""
     if not isinstance(problem, cp.Problem):
         raise TypeError(f"The {role} must be a cvxpy Problem, not {type(problem).__name__}.")
     if not problem.is_dcp() or problem.is_mixed_integer():
         raise ValueError(f"The {role} is not convex by cvxpy's rules. Wrap a Gram matrix in cp.psd_wrap.")
-    options = {"tol_gap_abs": 1e-10} if solver == cp.CLARABEL else {}
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # inaccuracy is judged by the caller
-            problem.solve(solver=solver, **options)
+            problem.solve(solver=solver, warm_start=False, **options)
     except cp.SolverError:
         return nan, False
     if problem.status not in (*cp.settings.INF_OR_UNB, cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
@@ -145,16 +176,3 @@ def _is_among(values: Array, multipliers: list[Array]) -> bool:
     return any(
         np.abs(values - sign * m).max() <= reach for m in multipliers if m.shape == values.shape for sign in (1, -1)
     )
-
-
-def used_constraints(problem: cp.Problem) -> list[bool]:
-    """For each constraint of a solved problem: is it an equality, or does it have a multiplier that is not zero?"""
-    largest = [
-        max(np.abs(flat(v.value)).max() if v.value is not None else inf for v in c.dual_variables)
-        for c in problem.constraints
-    ]
-    scale = max(filter(isfinite, largest), default=0.0)
-    return [
-        isinstance(constraint, cp.constraints.Equality | cp.Zero) or multiplier > max(1e-5 * scale, 10 * NOISE)
-        for constraint, multiplier in zip(problem.constraints, largest, strict=True)
-    ]

@@ -1,116 +1,136 @@
-"""The instances on which a pair of builders is tried, and what their failures have in common."""
+"""Trying a pair of builders on instance after instance, until one fails or every part has been tested."""
 
-import inspect
+import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from math import isclose, isfinite
-from numbers import Real
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from itertools import cycle, islice, product
 
+import cvxpy as cp
 import numpy as np
-from sklearn.model_selection import ParameterGrid
 
-from pinsvm_cvx.checks.pair import NOISE, Case
-from pinsvm_cvx.kernels.functions import dense
+from pinsvm_cvx.checks.coverage import Coverage
+from pinsvm_cvx.checks.instances import Data, effect_of_targets, random_data
+from pinsvm_cvx.checks.pair import AGREE, NO_OPTIMUM, NOT_SOLVED, Case, compare
+from pinsvm_cvx.checks.settings import Setting, Settings, call
 from pinsvm_cvx.losses.function import Array
 
-Attempt = Callable[[Array, Array, dict[str, Any]], Case]
+Builder = Callable[..., cp.Problem]
+Instance = tuple[Hashable, Array, Array, Setting]  # the first says which of the user's values and sets it stands for
 
-# None of these is 1, at which a dropped factor would go unseen.
-USUAL = {"C": (0.1, 7.0), "tau": (0.2, 0.7), "epsilon": (0.05, 0.3), "eps": (0.05, 0.3), "R": (1.3, 4.0)}
-
-
-def settings(builders: Iterable[Callable], given: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Every combination of the given values, and of the usual ones for other arguments that a builder needs."""
-    grid = {
-        name: list(values) if np.iterable(values) and not isinstance(values, str) else [values]
-        for name, values in given.items()
-    }
-    named = [p for builder in builders for p in list(inspect.signature(builder).parameters.values())[2:]]
-    for argument in named:
-        if argument.name in grid or argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
-            continue
-        if argument.name in USUAL:
-            grid[argument.name] = list(USUAL[argument.name])
-        elif argument.default is argument.empty:
-            raise ValueError(f"Give values for the builders' argument: parameters={{{argument.name!r}: [...]}}.")
-    unknown = given.keys() - {argument.name for argument in named}
-    if unknown and not any(argument.kind == argument.VAR_KEYWORD for argument in named):
-        raise ValueError(f"Neither builder takes the parameter {min(unknown)!r}.")
-    return list(ParameterGrid(grid))
+ENOUGH = 100  # random instances must agree; an error that shows on one in ten then escapes once in 40,000 sweeps
+MOST = 400  # random instances are tried, since a redundant constraint never binds
+TIMES = 5  # each constraint must bind
+_FOR_DIAGNOSIS = 12  # instances are tried even if the first fails
+_FOR_EACH_SETTING = 6  # random sets are tried with each combination of the user's values, at least
+_FURTHER_SCALES = (3, 0.1, 10, 0.03, 30, 100)
 
 
-def call(function: Callable, *args: Any, parameters: Mapping[str, Any]) -> Any:
-    """Call with those of the parameters that the function takes."""
-    taken = inspect.signature(function).parameters
-    takes_any = any(argument.kind == argument.VAR_KEYWORD for argument in taken.values())
-    return function(*args, **{name: value for name, value in parameters.items() if takes_any or name in taken})
+class Sweep:
+    """The instances tried on two builders.
 
+    Attributes
+    ----------
+    cases
+        The instances that both builders accepted.
+    unsolved
+        The cases of any given value or data set on which the solver failed more often than not.
+    notes
+        What a reader of the verdict should know about the instances.
+    """
 
-def datasets(given: Iterable[tuple[Any, Any]] | None, seed: int) -> list[tuple[Array, Array]]:
-    """Smallest first. Each comes at two scales, which move the optimum but not a constant offset."""
-    if given is None:
-        rng = np.random.default_rng(seed)
-        given = [_clouds(rng, *shape) for shape in ((3, 3, 1.5), (4, 8, 0.3), (18, 12, 1.0))]
-    pairs = [[np.asarray(dense(part), dtype=float) for part in pair] for pair in given]
-    if {len(pair) for pair in pairs} != {2} or any(
-        X.ndim != 2 or y.shape != (len(X),) or set(y) != {-1, 1} for X, y in pairs
-    ):
-        raise ValueError("data must be a list of pairs (X, y): a matrix, and a label −1 or +1 for each of its rows.")
-    return [(scale * X, y) for X, y in sorted(pairs, key=lambda pair: len(pair[1])) for scale in (1.0, 0.3)]
+    def __init__(self, builders: tuple[Builder, Builder], settings: Settings, tol: float, solver: str) -> None:
+        self.builders, self.settings, self.tol, self.solver = builders, settings, tol, solver
+        self.cases: list[Case] = []
+        self.unsolved: list[Case] = []
+        self.notes: list[str] = []
 
+    def attempt(self, X: Array, y: Array, setting: Setting) -> Case | None:
+        """The case of one instance, or None if a builder refuses it."""
+        outcome = self._outcome(X, y, setting)
+        return outcome if isinstance(outcome, Case) else None
 
-def _clouds(rng: np.random.Generator, positives: int, negatives: int, distance: float) -> tuple[Array, Array]:
-    """Two heavy-tailed clouds, so that some points lie far out on either side of the margin."""
-    y = np.repeat([1.0, -1.0], [positives, negatives])
-    return rng.standard_t(3, (len(y), 2)) + distance * y[:, None], y
+    def _outcome(self, X: Array, y: Array, setting: Setting) -> Case | Exception:
+        # The instances are our choice, and may lie outside what a builder is meant for.
+        try:
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                primal, dual = (call(builder, X.copy(), y.copy(), parameters=setting) for builder in self.builders)
+                return compare(primal, dual, self.tol, self.solver, X=X, y=y, parameters=setting)
+        except Exception as error:
+            return error
 
-
-def shrink(case: Case, attempt: Attempt) -> Case:
-    """Drop rows, many at first and then one by one, as long as the verdict stays."""
-    count = len(case.y) // 2
-    while count:
-        for start in range(0, len(case.y), count)[:30]:
-            kept = np.delete(np.arange(len(case.y)), slice(start, start + count))
-            if len(set(case.y[kept])) == 2:
-                smaller = attempt(case.X[kept], case.y[kept], case.parameters)
-                if smaller.verdict == case.verdict:
-                    case = smaller
-                    break
+    def run(self, data: list[Data] | None, coverage: Coverage, seed: int) -> None:
+        """Go on until a case fails, or until enough agree and each part of the problems has been reached."""
+        rng, grid = np.random.default_rng(seed), self.settings.grid
+        if data is None:
+            needed, instances = max(ENOUGH, _FOR_EACH_SETTING * len(grid)), self._random(rng)
         else:
-            count //= 2
-    return case
+            draws = list(islice(self.settings.draws(rng), 2 ** min(len(self.settings.spreads), 3)))
+            needed, instances = 2 * len(data) * len(grid) * len(draws), self._variants(data, draws)
+        outcomes: dict[Hashable, list[Case | Exception]] = defaultdict(list)
+        agreed, has_failed = 0, False
+        for tried, (group, X, y, setting) in enumerate(instances, 1):
+            outcomes[group].append(case := self._outcome(X, y, setting))
+            if isinstance(case, Case):
+                self.cases.append(case)
+                coverage.add(case)
+                agreed += case.verdict == AGREE
+                has_failed |= case.verdict not in (AGREE, NO_OPTIMUM, NOT_SOLVED)
+            if has_failed and tried >= _FOR_DIAGNOSIS:
+                break
+            if not self.cases and tried >= max(2 * _FOR_DIAGNOSIS, len(grid)):
+                break
+            if (agreed if data is None else tried) >= needed and not coverage.fewer_than(TIMES if data is None else 1):
+                break
+        self._account_for(list(outcomes.values()), has_failed)
 
+    def _account_for(self, groups: list[list[Case | Exception]], has_failed: bool) -> None:
+        """Instances may be skipped, but not all of those that stand for something the user asked for."""
+        refusals = [outcome for group in groups for outcome in group if isinstance(outcome, Exception)]
+        for group in groups:
+            cases = [outcome for outcome in group if isinstance(outcome, Case)]
+            if not cases and not has_failed and isinstance(error := group[0], Exception):
+                if self.settings.guessed:
+                    name = self.settings.guessed[0]
+                    raise ValueError(
+                        f"With {name} between 0 and 1 no instance could be solved ({error}). "
+                        f"Give values for the builders' argument: parameters={{{name!r}: [...]}}."
+                    ) from error
+                raise error
+            unsolved = [case for case in cases if case.verdict == NOT_SOLVED]
+            self.unsolved += unsolved if len(unsolved) > sum(case.verdict == AGREE for case in cases) else []
+        if refusals:
+            self.notes.append(f"{len(refusals)} more instances were refused, the first with {refusals[0]!r}.")
 
-def is_constant_offset(cases: list[Case], attempt: Attempt, tol: float) -> bool:
-    """Whether dual − primal depends on the parameters and the labels alone, and not on X."""
-    # A builder that standardises X, or scales gamma by it, sees no change of scale. So move rows between classes too.
-    wrong = max((case for case in cases if case.failed), key=lambda case: len(case.y))
-    mixed = attempt(np.roll(wrong.X, 1, axis=0), wrong.y, wrong.parameters)
-    alike = defaultdict(list)
-    for case in [*cases, mixed] if isfinite(mixed.primal) else cases:
-        alike[case.setting, case.y.tobytes()].append(case)
-    return all(
-        isfinite(case.offset)
-        and abs(case.offset - first.offset) <= tol * (abs(case.primal) + abs(first.primal)) + NOISE
-        for first, *others in alike.values()
-        for case in others
-    )
+    def _random(self, rng: np.random.Generator) -> Iterator[Instance]:
+        """Beyond the usual number the scales of X widen, to reach what the given values keep out of play."""
+        grid, draws = self.settings.grid, self.settings.draws(rng)
+        first = next(draws)
+        real_targets = self._is_regression(grid[0] | first)
+        most = max(MOST, 4 * _FOR_EACH_SETTING * len(grid))
+        for k, (place, given) in zip(range(most), cycle(enumerate(grid))):
+            stretch = 20 ** min(max(k / ENOUGH - 1, 0), 1)
+            yield place, *random_data(rng, real_targets, stretch), given | (first if k < len(grid) else next(draws))
 
+    def _variants(self, data: list[Data], draws: list[Setting]) -> Iterator[Instance]:
+        """The user's sets at two scales; then with y negated, which turns w round, and at further scales."""
+        changes = [(1.0, 1), (0.3, 1), (1.0, -1), *product(_FURTHER_SCALES, (1, -1))]
+        for (scale, sign), draw, (k, (X, y)), (place, given) in product(
+            changes, draws, enumerate(data), enumerate(self.settings.grid)
+        ):
+            yield (k, place), scale * X, sign * y, given | draw
 
-def offset_formula(cases: list[Case]) -> str | None:
-    """The offset as a product of powers of m and the parameters that were varied, if it is one."""
-    columns = {"m": [len(case.y) for case in cases]} | {
-        n: [c.parameters[n] for c in cases] for n in cases[0].parameters
-    }
-    varied = {
-        n: v for n, v in columns.items() if all(isinstance(x, Real) and float(x) > 0 for x in v) and len(set(v)) > 1
-    }
-    logs = np.log(np.array([*varied.values(), [np.e] * len(cases)], dtype=float).T)
-    offsets = np.array([case.offset for case in cases])
-    powers = np.round(np.linalg.lstsq(logs, np.log(np.abs(offsets)))[0][:-1]).astype(int)
-    factors = offsets / np.exp(logs[:, :-1] @ powers)
-    if not all(isclose(factor, factors[0], rel_tol=1e-3) for factor in factors):
-        return None
-    names = [name if power == 1 else f"{name}^{power}" for name, power in zip(varied, powers, strict=True) if power]
-    return "·".join([f"{np.median(factors):.4g}", *names]).removeprefix("1·")
+    def _is_regression(self, setting: Setting) -> bool:
+        """Whether both builders take real targets. Labels would hide errors there, since y² = 1."""
+        X, y = np.random.default_rng(0).normal(size=(20, 2)), np.tile([1.0, -1.0], 10)
+
+        def effect(builder: Builder) -> str:
+            with warnings.catch_warnings(action="ignore"):
+                return effect_of_targets(lambda X, y: call(builder, X.copy(), y.copy(), parameters=setting), X, y)
+
+        if effect(self.builders[0]) != "constants":
+            return False
+        if effect(self.builders[1]) == "structure":
+            self.notes.append("The dual uses y as labels, so only y = ±1 was tried. Pass data to try real targets.")
+            return False
+        self.notes.append("The primal is a regression, so y was given real values.")
+        return True

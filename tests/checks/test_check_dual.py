@@ -1,6 +1,7 @@
 """check_dual names each kind of mistake in a derivation."""
 
 import runpy
+from functools import partial
 from pathlib import Path
 
 import cvxpy as cp
@@ -9,6 +10,7 @@ import pytest
 from scipy import sparse
 
 import pinsvm_cvx as ps
+from benchmarks import dual_pairs
 
 X = np.random.default_rng(0).normal(size=(20, 2)) + np.repeat([[1.0], [-1.0]], 10, axis=0)
 y = np.repeat([1.0, -1.0], 10)
@@ -50,7 +52,7 @@ def test_one_instance(verdict, builder):
 @pytest.mark.parametrize(("verdict", "builder"), MISTAKES)
 def test_a_sweep(verdict, builder):
     report = ps.check_dual(primal, builder, ONE)
-    assert report.verdict == verdict and len(report.cases) == 6
+    assert report.verdict == verdict
     if not report.ok:
         case = report.case
         assert len(case.y) <= 4
@@ -62,8 +64,8 @@ def test_a_sweep_finds_what_one_instance_hides():
     assert ps.check_dual(primal(X, y, 1e-3, 0.4), careless(X, y, 1e-3, 0.4)).unreached == (
         "constraint 1 of the primal",
     )
-    hidden = ps.check_dual(primal, careless, {"C": 1e-3, "tau": 0.4}, data=[(X, y)], loss=ps.losses.pinball)
-    assert hidden.ok and "piece 1 of 2 of the loss, u ≤ 0" in str(hidden)
+    for data in ([(X, y)], None):  # at this C, only a larger scale of X takes a point beyond the margin
+        assert ps.check_dual(primal, careless, {"C": 1e-4, "tau": 0.4}, data=data).verdict == "weak duality broken"
     found = ps.check_dual(primal, careless, loss=ps.losses.pinball)
     assert found.verdict == "weak duality broken" and not found.unreached
 
@@ -125,3 +127,99 @@ def test_a_builder_that_ignores_the_scale_of_x_does_not_turn_a_gap_into_an_offse
 
 def test_sparse_data_is_swept():
     assert ps.check_dual(primal, dual(), ONE, data=[(sparse.csr_array(X), y)]).ok
+
+
+def positive_variable(X, y, C):
+    w, b = cp.Variable(X.shape[1], nonneg=True), cp.Variable()
+    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b)))))
+
+
+@pytest.mark.parametrize("signed", [dual_pairs.signs_primal, positive_variable])
+def test_a_forgotten_sign_constraint_is_caught(signed):
+    assert {ps.check_dual(signed, dual_pairs.hinge_dual, seed=seed).verdict for seed in range(4)} == {"gap"}
+    assert ps.check_dual(signed, dual_pairs.hinge_dual, data=[(X, y)]).verdict == "gap"  # X lies along (+, +)
+
+
+def test_a_constraint_that_never_binds_is_named():
+    def with_spare_bound(X, y, C, tau):
+        right = dual()(X, y, C, tau)
+        return cp.Problem(right.objective, [*right.constraints, right.variables()[0] <= 2 * C])
+
+    report = ps.check_dual(primal, with_spare_bound, ONE, data=[(X, y)])
+    assert report.ok and report.unreached == ("constraint 3 of the dual",)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        lambda X, y, C=1, q=0.5, width=0.1: dual_pairs.regression_dual(X, y, C, 1 - q, width),
+        lambda X, y, C=1, q=0.5, width=0.1: dual_pairs.regression_dual(X, y, C**2, q, width),
+        lambda X, y, C=1, q=0.5, width=0.1: dual_pairs.regression_dual(X, y**3, C, q, width),
+    ],
+    ids=["q for 1 − q", "C squared", "y cubed"],
+)
+def test_errors_that_the_defaults_or_labels_would_hide(wrong):
+    assert ps.check_dual(dual_pairs.regression_primal(X, y), wrong(X, y)).ok
+    assert not ps.check_dual(dual_pairs.regression_primal, wrong).ok
+
+
+def test_real_targets_can_be_given():
+    data = [(X, X[:, 0] + y)]
+    assert ps.check_dual(dual_pairs.regression_primal, dual_pairs.regression_dual, {"C": 2, "q": 0.3}, data=data).ok
+
+
+def test_a_classifier_written_as_a_regression_keeps_its_labels():
+    def least_squares(X, y):
+        w = cp.Variable(X.shape[1])
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + cp.sum_squares(y - X @ w) / 2))
+
+    def for_labels(X, y):
+        lam = cp.Variable(len(y))
+        return cp.Problem(cp.Maximize(cp.sum(lam) - cp.sum_squares(cp.hstack([lam, X.T @ cp.multiply(y, lam)])) / 2))
+
+    report = ps.check_dual(least_squares, for_labels)
+    assert report.ok and "only y = ±1" in str(report)
+
+
+def test_arguments_stay_on_their_defaults_side_of_0_and_1():
+    def first(X, y, share=0.3, power=2.5, shift=-0.2, degree=3, name="a", flag=True, own=0.7):
+        assert (name, flag, own) == ("a", True, 0.7)
+        return primal(X, y, **ONE)
+
+    def second(X, y, share, power, shift, degree, name):
+        return dual()(X, y, **ONE)
+
+    report = ps.check_dual(first, second, data=[(X, y)])
+    share, power, shift, degree = (
+        {case.parameters[name] for case in report.cases} for name in ("share", "power", "shift", "degree")
+    )
+    assert report.ok and "refused" not in str(report) and min(map(len, (share, power, shift, degree))) > 1
+    assert 0 < min(share) < max(share) < 1 < min(power) and -1 < min(shift) < max(shift) < 0
+    assert all(isinstance(value, int) for value in degree)
+
+
+def test_a_partial_keeps_its_value():
+    report = ps.check_dual(partial(primal, tau=0.4), dual(), data=[(X, y)])
+    assert report.ok and {case.parameters["tau"] for case in report.cases} == {0.4}
+
+
+def test_refused_instances_are_skipped_but_a_given_value_is_not():
+    def picky(X, y, C, tau):
+        if X.shape[1] != 2 or C == 3:
+            raise NotImplementedError("not here")
+        return dual()(X, y, C, tau)
+
+    report = ps.check_dual(primal, picky)
+    assert report.ok and "not here" in str(report)
+    with pytest.raises(NotImplementedError):
+        ps.check_dual(primal, picky, {"C": [2, 3], "tau": 0.4}, data=[(X, y)])
+
+
+def test_a_small_optimum_among_large_terms_is_no_gap():
+    def with_large_terms(X, y, C, tau):
+        right, t = dual()(X, y, C, tau), cp.Variable(len(y))
+        return cp.Problem(
+            cp.Maximize(right.objective.expr + cp.sum(t) - 1000 * len(y)), [*right.constraints, t <= 1000]
+        )
+
+    assert ps.check_dual(primal, with_large_terms, {"C": 1e-3, "tau": 0.4}, data=[(X, y), (X + 3 * y[:, None], y)]).ok
