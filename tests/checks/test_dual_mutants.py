@@ -6,7 +6,7 @@ from benchmarks.dual_mutants import effect, is_right, mutants, verdict
 from benchmarks.dual_pairs import PAIRS
 
 
-@pytest.mark.parametrize(("seed", "name"), enumerate(PAIRS))
+@pytest.mark.parametrize(("seed", "name"), list(enumerate(PAIRS)))
 def test_the_right_dual_passes_and_every_25th_mutant_is_judged_rightly(seed, name):
     assert verdict(name, PAIRS[name][1], seed) == "ok"
     chosen = list(mutants(name).items())[seed::25]
