@@ -16,7 +16,7 @@ from typing import Any
 import cloudpickle
 
 from pinsvm_cvx.experiments.fingerprint import versions
-from pinsvm_cvx.experiments.jobs import CRASH, Job, Packer, Replies, data_of, failure, run_parcel
+from pinsvm_cvx.experiments.jobs import CRASH, Job, Packer, Replies, data_of, run_parcel
 
 CONNECT_SECONDS, WORKER_SECONDS, POLL_SECONDS = 5, 30, 0.25
 _RESUME = "run again to resume from the saved trials"
@@ -115,8 +115,8 @@ def _reply(future: Any) -> Any:
         return CRASH
     except (CancelledError, OSError) as error:
         raise OSError(f"lost the Dask scheduler; {_RESUME}") from error
-    except Exception as error:
-        return failure(error)
+    except Exception:  # a trial's own errors are in its record, so the worker is at fault, as if it lacks this package
+        return None
 
 
 def _await_a_worker(client: Any, unfinished: int, suspects: int) -> None:

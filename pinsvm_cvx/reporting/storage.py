@@ -60,8 +60,8 @@ class OutputFolder:
                 raise FileExistsError(f"{path} is an input of this run; name another folder for the output")
         if others := [str(p) for p in paths if (p.exists() or p.is_symlink()) and p.name not in own]:
             raise FileExistsError(
-                f"the output would replace {', '.join(others)}, which pinsvm has no record of writing as they are now; "
-                "move or delete them, or name another folder"
+                f"the output would replace {', '.join(others)}, which pinsvm has not recorded as its own; "
+                "move or delete what is in the way, or name another folder"
             )
 
     def own_files(self) -> set[str]:
