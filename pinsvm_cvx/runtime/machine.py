@@ -33,7 +33,10 @@ def _blas() -> Any:
     import scipy.linalg  # noqa: F401  (its BLAS is not NumPy's, and must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    # cvxpy loads a BLAS built without threads. It always reports one thread, which is no limit that the user set.
+    libraries = ThreadpoolController().select(user_api="blas")
+    threaded = [info["filepath"] for info in libraries.info() if info.get("threading_layer") != "disabled"]
+    return libraries.select(filepath=threaded)
 
 
 class _Blas:

@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import cvxpy as cp
 import joblib
 import pytest
 from sklearn.datasets import make_moons
@@ -16,7 +17,8 @@ MB = 10**6
 
 
 def blas_limits():
-    return {library.num_threads for library in ThreadpoolController().select(user_api="blas").lib_controllers}
+    libraries = ThreadpoolController().select(user_api="blas").info()
+    return {library["num_threads"] for library in libraries if library.get("threading_layer") != "disabled"}
 
 
 @pytest.fixture
@@ -58,6 +60,13 @@ def test_other_threads_can_still_set_limits_after_a_fit(limits):
     thread.start()
     thread.join()
     assert seen == [{machine.thread_count()}, {1}] and blas_limits() == limits
+
+
+def test_a_blas_without_threads_is_no_limit(limits):
+    before = machine.thread_count()
+    cp.Problem(cp.Minimize(x := cp.Variable()), [x >= 1]).solve(solver="SCS")
+    machine._blas.cache_clear()  # as if the first fit came after that solve
+    assert machine.thread_count() == before
 
 
 LAYOUTS = {
