@@ -1,38 +1,56 @@
-"""The pin-SVM with an insensitive zone: (16) and (18) of Huang, Shi and Suykens.
+"""The pin-SVM with an insensitive zone: (16) and (18) of Huang, Shi and Suykens."""
 
-    primal   min ½‖w‖² + Σ C_i ξ_i                   s.t. ξ ≥ u − ε, ξ ≥ −τu − ε, ξ ≥ 0
-    dual     max Σ λ_i − ε Σ (C_i − γ_i) − ½ λᵀQλ    s.t. yᵀλ = 0, −τ(C − γ) ≤ λ ≤ C − γ, γ ≥ 0
-
-The box on λ is α = λ + β ≥ 0 and β ≥ 0 with α + β/τ + γ = C. As printed, (18) lacks the constant −ε Σ C_i,
-and (17) has the wrong sign on γ twice.
-"""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from math import inf
 
 import cvxpy as cp
-import numpy as np
 
-if TYPE_CHECKING:
-    from .shared import Dual, Primal
-
-
-def primal(p: Primal, C: cp.Expression, tau: float, epsilon: float) -> cp.Problem:
-    xi = cp.Variable(p.m, name="xi")
-    objective = 0.5 * cp.sum_squares(p.w) + C @ xi
-    constraints = [xi >= p.u - epsilon, xi >= -tau * p.u - epsilon, xi >= 0]
-    return cp.Problem(cp.Minimize(objective), [*constraints, p.definition])
+from pinsvm_cvx.estimators.models import classifier
+from pinsvm_cvx.runtime.arguments import number
 
 
-def dual(d: Dual, C: cp.Expression, tau: float, epsilon: float) -> cp.Problem:
-    gamma = cp.Variable(d.m, name="gamma")
-    objective = cp.sum(d.lam) - epsilon * cp.sum(C - gamma) - 0.5 * d.quadratic
-    constraints = [d.lam >= -tau * (C - gamma), d.lam <= C - gamma, gamma >= 0]
-    return cp.Problem(cp.Maximize(objective), [*constraints, *d.balance])
+@classifier
+def EpsPinSVM(H, X, y, C=1.0, tau=0.5, epsilon=0.1, *, sample_weight):
+    """The SVM with the loss max(u − ε, 0, −τu − ε).
+
+        min ½‖w‖² + Σ C_i ξ_i    s.t. ξ ≥ u − ε, ξ ≥ −τu − ε, ξ ≥ 0
+
+    Parameters
+    ----------
+    C : float
+        The weight of the loss. inf asks for a hard margin.
+    tau, epsilon : float
+        Neither is negative. The loss is zero on [−ε/τ, ε].
+    """
+    C = number("C", C, above=0, finite=False)
+    tau, epsilon = number("tau", tau, least=0), number("epsilon", epsilon, least=0)
+    f, xi = H.function("f"), cp.Variable(len(y), name="xi")
+    u = 1 - cp.multiply(y, f(X))
+    cost = cp.sum_squares(f.w) / 2 + C * sample_weight @ xi
+    constraints = [
+        (xi >= u - epsilon).set_label("alpha"),
+        (xi >= -tau * u - epsilon).set_label("beta"),
+        (xi >= 0).set_label("gamma"),
+    ]
+    return cp.Problem(cp.Minimize(cost), constraints), f
 
 
-def multipliers(lam: np.ndarray, y: np.ndarray, C: np.ndarray, tau: float, epsilon: float) -> dict[str, np.ndarray]:
-    """α of yf ≥ 1 − (ξ + ε), β of yf ≤ 1 + (ξ + ε)/τ and γ of ξ ≥ 0, with λ = α − β."""
-    alpha, beta = np.maximum(lam, 0), np.maximum(-lam, 0)
-    return {"alpha": alpha, "beta": beta, "gamma": C - alpha - (beta / tau if tau else 0)}
+@EpsPinSVM.attach_dual
+def dual(H, X, y, C, tau, epsilon, sample_weight):
+    """max Σ λ_i − ε Σ (C_i − γ_i) − ½ λᵀQλ    s.t. yᵀλ = 0, −τ(C − γ) ≤ λ ≤ C − γ, γ ≥ 0
+
+    The box is α = λ + β ≥ 0 and β ≥ 0 with α + β/τ + γ = C. As printed, (18) lacks the constant −ε Σ C_i, and (17)
+    has the wrong sign on γ twice.
+    """
+    if C == inf:
+        return None
+    lam, gamma, C = cp.Variable(len(y), name="lambda"), cp.Variable(len(y), name="gamma"), C * sample_weight
+    gain = cp.sum(lam) - epsilon * cp.sum(C - gamma) - H.norm_squared(lam, y) / 2
+    box = [lam >= -tau * (C - gamma), lam <= C - gamma, gamma >= 0]
+    balance = [y @ lam == 0] if H.has_intercept else []
+    return cp.Problem(cp.Maximize(gain), [*box, *balance]), cp.multiply(y, lam)
+
+
+@EpsPinSVM.attach_multipliers
+def multipliers(found, tau):
+    """The paper divides β's constraint by τ."""
+    return found | {"beta": tau * found["beta"]}

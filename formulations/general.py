@@ -1,36 +1,34 @@
-"""Any convex loss L, with its dual derived through the conjugate L*.
+"""The classifier of any loss."""
 
-    primal   min ½‖w‖² + Σ C_i L(u_i)
-    dual     max Σ λ_i − ½ λᵀQλ − Σ C_i L*(λ_i / C_i)    s.t. yᵀλ = 0
-
-A spread bound is part of L: it restricts the domain to [1 − R, 1 + R]. A step of the concave-convex
-procedure fits the tilted loss L(u) − δ_i u, whose conjugate is L*(s + δ_i).
-"""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from math import inf
 
 import cvxpy as cp
-import numpy as np
 
-if TYPE_CHECKING:
-    from ..losses.function import ConvexFunction
-    from .shared import Dual, Primal
-
-
-def primal(p: Primal, C: np.ndarray, L: ConvexFunction, delta: np.ndarray | float = 0.0) -> cp.Problem:
-    loss, constraints = L.total(p.u, C)
-    objective = 0.5 * cp.sum_squares(p.w) + loss - (C * delta) @ p.u
-    return cp.Problem(cp.Minimize(objective), [*constraints, p.definition])
+from pinsvm_cvx.estimators.models import classifier
+from pinsvm_cvx.losses import Loss
+from pinsvm_cvx.runtime.arguments import number
 
 
-def dual(d: Dual, C: np.ndarray, L: ConvexFunction, delta: np.ndarray | float = 0.0) -> cp.Problem:
-    conjugate, constraints = L.conjugate_total(d.lam + C * delta, C)
-    objective = cp.sum(d.lam) - 0.5 * d.quadratic - conjugate
-    return cp.Problem(cp.Maximize(objective), [*constraints, *d.balance])
+@classifier
+def MarginClassifier(H, X, y, loss, C=1.0, R=None, *, sample_weight):
+    """The classifier of any loss L, with the spread of f bounded if R is given.
 
+        min ½‖w‖² + Σ C_i L(u_i)    s.t. −R ≤ f ≤ R
 
-def multipliers(lam: np.ndarray, y: np.ndarray, C: np.ndarray) -> dict[str, np.ndarray]:
-    """None besides λ."""
-    return {}
+    Parameters
+    ----------
+    loss : Loss
+        Its own parameters are set and searched as ``loss__name``.
+    C : float
+        The weight of the loss. inf asks for a hard margin.
+    R : float or Relative
+        The bound on |f| over the training rows. inf or None is no bound.
+    """
+    if not isinstance(loss, Loss):
+        raise ValueError(f"loss must be a Loss, such as losses.pinball(tau=0.5) or Loss.from_cvxpy(...), not {loss!r}.")
+    C = number("C", C, above=0, finite=False)
+    R = inf if R is None else number("R", R, above=0, finite=False)
+    f = H.function("f")
+    cost = cp.sum_squares(f.w) / 2 + C * sample_weight @ loss(1 - cp.multiply(y, f(X)))
+    spread = [(f(X) <= R).set_label("mu"), (f(X) >= -R).set_label("nu")] if R < inf else []
+    return cp.Problem(cp.Minimize(cost), spread), f

@@ -1,31 +1,37 @@
-"""The hinge SVM: (4) and (8) of Huang, Shi and Suykens.
+"""The hinge SVM: (4) and (8) of Huang, Shi and Suykens, Support Vector Machine Classifier with Pinball Loss."""
 
-primal   min ½‖w‖² + Σ C_i ξ_i     s.t. ξ ≥ u, ξ ≥ 0
-dual     max Σ λ_i − ½ λᵀQλ        s.t. yᵀλ = 0, 0 ≤ λ ≤ C
-"""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from math import inf
 
 import cvxpy as cp
-import numpy as np
 
-if TYPE_CHECKING:
-    from .shared import Dual, Primal
-
-
-def primal(p: Primal, C: cp.Expression) -> cp.Problem:
-    xi = cp.Variable(p.m, name="xi")
-    objective = 0.5 * cp.sum_squares(p.w) + C @ xi
-    return cp.Problem(cp.Minimize(objective), [xi >= p.u, xi >= 0, p.definition])
+from pinsvm_cvx.estimators.models import classifier
+from pinsvm_cvx.runtime.arguments import number
 
 
-def dual(d: Dual, C: cp.Expression) -> cp.Problem:
-    objective = cp.sum(d.lam) - 0.5 * d.quadratic
-    return cp.Problem(cp.Maximize(objective), [d.lam >= 0, d.lam <= C, *d.balance])
+@classifier
+def HingeSVM(H, X, y, C=1.0, *, sample_weight):
+    """The hinge SVM.
+
+        min ½‖w‖² + Σ C_i ξ_i    s.t. ξ ≥ u, ξ ≥ 0
+
+    Parameters
+    ----------
+    C : float
+        The weight of the loss. inf asks for a hard margin.
+    """
+    C = number("C", C, above=0, finite=False)
+    f, xi = H.function("f"), cp.Variable(len(y), name="xi")
+    u = 1 - cp.multiply(y, f(X))
+    cost = cp.sum_squares(f.w) / 2 + C * sample_weight @ xi
+    return cp.Problem(cp.Minimize(cost), [(xi >= u).set_label("alpha"), (xi >= 0).set_label("gamma")]), f
 
 
-def multipliers(lam: np.ndarray, y: np.ndarray, C: np.ndarray) -> dict[str, np.ndarray]:
-    """α of ξ ≥ u, and γ of ξ ≥ 0."""
-    return {"alpha": lam, "gamma": C - lam}
+@HingeSVM.attach_dual
+def dual(H, X, y, C, sample_weight):
+    """max Σ λ_i − ½ λᵀQλ    s.t. yᵀλ = 0, 0 ≤ λ ≤ C"""
+    if C == inf:
+        return None
+    lam, C = cp.Variable(len(y), name="lambda"), C * sample_weight
+    gain = cp.sum(lam) - H.norm_squared(lam, y) / 2
+    balance = [y @ lam == 0] if H.has_intercept else []
+    return cp.Problem(cp.Maximize(gain), [lam >= 0, lam <= C, *balance]), cp.multiply(y, lam)

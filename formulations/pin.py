@@ -1,35 +1,48 @@
-"""The pin-SVM: (6) and (7) of Huang, Shi and Suykens.
+"""The pin-SVM: (6) and (7) of Huang, Shi and Suykens, Support Vector Machine Classifier with Pinball Loss."""
 
-    primal   min ½‖w‖² + Σ C_i ξ_i     s.t. ξ ≥ u, ξ ≥ −τu
-    dual     max Σ λ_i − ½ λᵀQλ        s.t. yᵀλ = 0, −τC ≤ λ ≤ C
-
-The paper divides the second constraint by τ; as written here it also holds for −1 ≤ τ ≤ 0. Its dual has
-α = λ + β ≥ 0 and β ≥ 0 with α + β/τ = C, which fix β = τ(C − λ)/(1 + τ) and leave the box on λ.
-"""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from math import inf
 
 import cvxpy as cp
-import numpy as np
 
-if TYPE_CHECKING:
-    from .shared import Dual, Primal
-
-
-def primal(p: Primal, C: cp.Expression, tau: float) -> cp.Problem:
-    xi = cp.Variable(p.m, name="xi")
-    objective = 0.5 * cp.sum_squares(p.w) + C @ xi
-    return cp.Problem(cp.Minimize(objective), [xi >= p.u, xi >= -tau * p.u, p.definition])
+from pinsvm_cvx.estimators.models import classifier
+from pinsvm_cvx.runtime.arguments import number
 
 
-def dual(d: Dual, C: cp.Expression, tau: float) -> cp.Problem:
-    objective = cp.sum(d.lam) - 0.5 * d.quadratic
-    return cp.Problem(cp.Maximize(objective), [d.lam >= -tau * C, d.lam <= C, *d.balance])
+@classifier
+def PinSVM(H, X, y, C=1.0, tau=0.5, *, sample_weight):
+    """The SVM with the pinball loss max(u, −τu).
+
+        min ½‖w‖² + Σ C_i ξ_i    s.t. ξ ≥ u, ξ ≥ −τu
+
+    Parameters
+    ----------
+    C : float
+        The weight of the loss. inf asks for a hard margin.
+    tau : float
+        At least −1. Below zero, |τ| may not exceed the smaller class total of C_i over the larger.
+    """
+    C, tau = number("C", C, above=0, finite=False), number("tau", tau, least=-1)
+    f, xi = H.function("f"), cp.Variable(len(y), name="xi")
+    u = 1 - cp.multiply(y, f(X))
+    cost = cp.sum_squares(f.w) / 2 + C * sample_weight @ xi
+    return cp.Problem(cp.Minimize(cost), [(xi >= u).set_label("alpha"), (xi >= -tau * u).set_label("beta")]), f
 
 
-def multipliers(lam: np.ndarray, y: np.ndarray, C: np.ndarray, tau: float) -> dict[str, np.ndarray]:
-    """α of yf ≥ 1 − ξ and β of yf ≤ 1 + ξ/τ, with λ = α − β. At τ = −1 the two constraints are one."""
-    beta = tau * (C - lam) / (1 + tau) if tau > -1 else np.zeros_like(lam)
-    return {"alpha": lam + beta, "beta": beta}
+@PinSVM.attach_dual
+def dual(H, X, y, C, tau, sample_weight):
+    """max Σ λ_i − ½ λᵀQλ    s.t. yᵀλ = 0, −τC ≤ λ ≤ C
+
+    The paper has λ = α − β with α ≥ 0, β ≥ 0 and α + β/τ = C, which fix β = τ(C − λ)/(1 + τ) and leave this box.
+    """
+    if C == inf:
+        return None
+    lam, C = cp.Variable(len(y), name="lambda"), C * sample_weight
+    gain = cp.sum(lam) - H.norm_squared(lam, y) / 2
+    balance = [y @ lam == 0] if H.has_intercept else []
+    return cp.Problem(cp.Maximize(gain), [lam >= -tau * C, lam <= C, *balance]), cp.multiply(y, lam)
+
+
+@PinSVM.attach_multipliers
+def multipliers(found, tau):
+    """The paper divides β's constraint by τ. As it is written here, it also holds for τ ≤ 0."""
+    return found | {"beta": tau * found["beta"]}

@@ -1,36 +1,46 @@
-"""The relative margin machine of Shivaswamy and Jebara: the hinge SVM with the spread of f bounded by R.
+"""The relative margin machine of Shivaswamy and Jebara."""
 
-    primal   min ½‖w‖² + Σ C_i ξ_i                   s.t. ξ ≥ u, ξ ≥ 0, −R ≤ f ≤ R
-    dual     max Σ α_i − R Σ (μ_i + ν_i) − ½ vᵀKv    s.t. Σ v_i = 0, 0 ≤ α ≤ C, μ ≥ 0, ν ≥ 0
-
-Here v = y∘α − μ + ν and w = Σ v_i φ(x_i). With λ = y∘v, vᵀKv = λᵀQλ and Σ v_i = yᵀλ.
-"""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from math import inf
 
 import cvxpy as cp
-import numpy as np
 
-if TYPE_CHECKING:
-    from .shared import Dual, Primal
-
-
-def primal(p: Primal, C: cp.Expression, R: float) -> cp.Problem:
-    xi = cp.Variable(p.m, name="xi")
-    objective = 0.5 * cp.sum_squares(p.w) + C @ xi
-    return cp.Problem(cp.Minimize(objective), [xi >= p.u, xi >= 0, p.f <= R, p.f >= -R, p.definition])
+from pinsvm_cvx.estimators.models import classifier
+from pinsvm_cvx.runtime.arguments import number
 
 
-def dual(d: Dual, C: cp.Expression, R: float) -> cp.Problem:
-    alpha, mu, nu = (cp.Variable(d.m, name=name) for name in ("alpha", "mu", "nu"))
-    objective = cp.sum(alpha) - R * cp.sum(mu + nu) - 0.5 * d.quadratic
-    constraints = [alpha >= 0, alpha <= C, mu >= 0, nu >= 0, d.lam == alpha - cp.multiply(d.y, mu - nu)]
-    return cp.Problem(cp.Maximize(objective), [*constraints, *d.balance])
+@classifier
+def RMM(H, X, y, C=1.0, R=2.0, *, sample_weight):
+    """The relative margin machine: the hinge SVM with the spread of f bounded by R.
+
+        min ½‖w‖² + Σ C_i ξ_i    s.t. ξ ≥ u, ξ ≥ 0, −R ≤ f ≤ R
+
+    Parameters
+    ----------
+    C : float
+        The weight of the loss. inf asks for a hard margin.
+    R : float or Relative
+        The bound on |f| over the training rows. inf or None is no bound.
+    """
+    C = number("C", C, above=0, finite=False)
+    R = inf if R is None else number("R", R, above=0, finite=False)
+    f, xi = H.function("f"), cp.Variable(len(y), name="xi")
+    u = 1 - cp.multiply(y, f(X))
+    cost = cp.sum_squares(f.w) / 2 + C * sample_weight @ xi
+    slacks = [(xi >= u).set_label("alpha"), (xi >= 0).set_label("gamma")]
+    spread = [(f(X) <= R).set_label("mu"), (f(X) >= -R).set_label("nu")]
+    return cp.Problem(cp.Minimize(cost), slacks + spread), f
 
 
-def multipliers(lam: np.ndarray, y: np.ndarray, C: np.ndarray, R: float) -> dict[str, np.ndarray]:
-    """α of ξ ≥ u, μ of f ≤ R and ν of f ≥ −R. Below R = 1 every u is positive, so α = C."""
-    alpha = np.clip(lam, 0, C) if R >= 1 else C
-    return {"alpha": alpha, "mu": np.maximum(y * (alpha - lam), 0), "nu": np.maximum(y * (lam - alpha), 0)}
+@RMM.attach_dual
+def dual(H, X, y, C, R, sample_weight):
+    """max Σ α_i − R Σ (μ_i + ν_i) − ½ λᵀQλ    s.t. yᵀλ = 0, 0 ≤ α ≤ C, μ ≥ 0, ν ≥ 0
+
+    Here λ = α − y∘(μ − ν). The paper's v is y∘λ, and w = Σ v_i φ(x_i).
+    """
+    if C == inf or R in (inf, None):
+        return None
+    lam, alpha, mu, nu = (cp.Variable(len(y), name=name) for name in ("lambda", "alpha", "mu", "nu"))
+    gain, C = cp.sum(alpha) - R * cp.sum(mu + nu) - H.norm_squared(lam, y) / 2, C * sample_weight
+    box = [alpha >= 0, alpha <= C, mu >= 0, nu >= 0, lam == alpha - cp.multiply(y, mu - nu)]
+    balance = [y @ lam == 0] if H.has_intercept else []
+    return cp.Problem(cp.Maximize(gain), [*box, *balance]), cp.multiply(y, lam)

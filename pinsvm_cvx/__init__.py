@@ -1,23 +1,27 @@
-"""Margin classifiers for research: any convex loss, its dual derived, every fit certified."""
+"""Margin classifiers for research: declare a model, and get its estimator, its dual and a certificate."""
 
 from pinsvm_cvx.runtime.lazy import exports
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that the command line starts without scikit-learn, cvxpy, numba or matplotlib.
 _MODULES = ("experiments", "formulations", "losses", "plots", "theory")
 _HOMES = {
-    "HingeSVM": "estimators",
-    "PinSVM": "estimators",
-    "EpsPinSVM": "estimators",
-    "RMM": "estimators",
-    "RRMM": "estimators",
-    "MarginClassifier": "estimators",
+    "classifier": "estimators.models",
+    "regressor": "estimators.models",
+    "detector": "estimators.models",
+    "HingeSVM": "formulations",
+    "PinSVM": "formulations",
+    "EpsPinSVM": "formulations",
+    "RMM": "formulations",
+    "RRMM": "formulations",
+    "MarginClassifier": "formulations",
+    "dualize": "duality.cones",
     "MarginClassifierCV": "estimators.tuning",
-    "Relative": "modeling.problem",
+    "Relative": "estimators.relative",
     "Loss": "losses",
     "Certificate": "certificates.certificate",
-    "certify": "checks.verification",
+    "certify": "checks.stored",
     "verify": "checks.verification",
     "check_kkt": "checks.kkt",
     "check_dual": "checks.dual",

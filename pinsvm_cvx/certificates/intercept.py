@@ -5,45 +5,42 @@ from math import inf, isfinite
 
 import numpy as np
 
-from pinsvm_cvx.losses.function import EPS, Array, Interval
-from pinsvm_cvx.losses.plq import PLQ
-from pinsvm_cvx.modeling.problem import Problem
+from pinsvm_cvx.losses.function import EPS, Array, ConvexFunction, Interval, Piece
+from pinsvm_cvx.modeling.form import Form
 
 
-def best_intercept(problem: Problem, g: Array, guess: float | None = None) -> float:
-    """The b that minimises Σ C_i L(1 − y_i (g_i + b)); the midpoint, where a whole interval does.
+def best_intercept(form: Form, g: Array, guess: float | None = None) -> float:
+    """The b that minimises the primal for Φw = g, where all rows have one loss; the midpoint, if an interval does.
 
     A guess only saves time.
     """
-    if not problem.fit_intercept:
-        return 0.0
-    low, high = _feasible(problem, g)
+    L, zeros = form.L.single, form.y * form.e - g  # u_i = y_i (zeros_i − b)
+    assert L is not None
+    low, high = _feasible(L, form.y, zeros)
     if low >= high:  # w overshoots the bound: share the excess between the two sides
         return (low + high) / 2
-    L = problem.L
-    ends = _by_sorting(problem, L, g, guess) if isinstance(L, PLQ) else _by_bisection(problem, g, low, high)
+    pieces = L.pieces()
+    ends = _by_sorting(form, pieces, zeros, guess) if pieces else _by_bisection(form, L, zeros, low, high)
     finite = [end for end in (min(max(end, low), high) for end in ends) if isfinite(end)]
     return sum(finite) / len(finite) if finite else 0.0
 
 
-def _feasible(problem: Problem, g: Array) -> Interval:
+def _feasible(L: ConvexFunction, y: Array, zeros: Array) -> Interval:
     """The b that keep every u in the domain of L."""
-    low, high = problem.L.domain
+    low, high = L.domain
     if (low, high) == (-inf, inf):
         return low, high
-    positive, negative = g[problem.y > 0], g[problem.y < 0]
-    return (
-        float(max(1 - high - positive.min(), low - 1 - negative.min())),
-        float(min(1 - low - positive.max(), high - 1 - negative.max())),
-    )
+    positive = y > 0
+    return float(np.max(zeros - np.where(positive, high, -low))), float(np.min(zeros - np.where(positive, low, -high)))
 
 
-def _by_sorting(problem: Problem, L: PLQ, g: Array, guess: float | None) -> Interval:
+def _by_sorting(form: Form, pieces: list[Piece], zeros: Array, guess: float | None) -> Interval:
     """Follow the derivative in b, which is A + B·b between the points where a row changes piece."""
-    y, C, pieces = problem.y, problem.C, L.pieces()
+    y, C = form.y, form.C
     first, last, positive = pieces[0], pieces[-1], y > 0
-    A = float((y * C) @ (problem.delta - first.b - (last.b - first.b) * positive))
-    times = [y * (1 - piece.high) - g for piece in pieces[:-1]]
+    A = form.c[0] - float((y * C) @ (first.b + (last.b - first.b) * positive))
+    A -= float(y @ form.t) if form.has_linear_term else 0.0
+    times = [zeros - y * piece.high if piece.high else zeros for piece in pieces[:-1]]
     jumps = [C * (after.slope(after.low) - before.slope(after.low)) for before, after in pairwise(pieces)]
     knots = np.concatenate([[-inf], *times])
     flat = 16 * EPS * len(y) ** 0.5 * float(C.sum()) * max(abs(piece.b) for piece in pieces)
@@ -55,7 +52,7 @@ def _by_sorting(problem: Problem, L: PLQ, g: Array, guess: float | None) -> Inte
     curvature = 2 * C * np.where(positive, last.a, first.a)
     bends = [2 * y * C * (before.a - after.a) for before, after in pairwise(pieces)]
     steps = [jump - bend * time for jump, bend, time in zip(jumps, bends, times, strict=True)]
-    As = np.cumsum(np.concatenate([[A + curvature @ (g - y)], *steps])[order])
+    As = np.cumsum(np.concatenate([[A - curvature @ zeros], *steps])[order])
     Bs = np.cumsum(np.concatenate([[curvature.sum()], *bends])[order])
     Bs[Bs <= 64 * EPS * Bs.max()] = 0
     flat += 64 * EPS * np.abs(As).max()
@@ -81,16 +78,15 @@ def _crossing(knots: Array, jumps: Array, flat: float, guess: float | None) -> I
     return float(knots[np.searchsorted(slope, -flat, "left")]), float(knots[np.searchsorted(slope, flat, "right")])
 
 
-def _by_bisection(problem: Problem, g: Array, low: float, high: float) -> Interval:
-    """The ends of the set on which the loss is least, from its values alone."""
-    y, C = problem.y, problem.C
+def _by_bisection(form: Form, L: ConvexFunction, zeros: Array, low: float, high: float) -> Interval:
+    """The ends of the set on which the objective is least, from its values alone."""
+    y, C, slope = form.y, form.C, form.c[0] - float(np.sum(form.y * form.t))
 
     def losses(b: Array) -> Array:
-        u = 1 - y * (g + b[:, None])
-        L = problem.L(np.clip(u, *problem.L.domain).ravel()).reshape(u.shape)
-        return (L - problem.delta * u) @ C
+        u = y * (zeros - b[:, None])
+        return L(np.clip(u, *L.domain).ravel()).reshape(u.shape) @ C + slope * (b - centre)
 
-    centre = (low + high) / 2 if isfinite(high - low) else -float(np.median(g))
+    centre = (low + high) / 2 if isfinite(high - low) else float(np.median(zeros))
     powers = 4.0 ** np.arange(-1, 15)
     grid = np.unique(np.clip(centre + np.r_[-powers, 0, powers], low, high))
     for _ in range(30):

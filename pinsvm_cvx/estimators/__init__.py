@@ -1,6 +1,1 @@
-"""The scikit-learn classifiers."""
-
-from pinsvm_cvx.estimators.base import MarginEstimator
-from pinsvm_cvx.estimators.models import RMM, RRMM, EpsPinSVM, HingeSVM, MarginClassifier, PinSVM
-
-__all__ = ["RMM", "RRMM", "EpsPinSVM", "HingeSVM", "MarginClassifier", "MarginEstimator", "PinSVM"]
+"""The decorators that turn a declaration into a scikit-learn estimator, and the one routine that fits them all."""

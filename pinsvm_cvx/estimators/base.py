@@ -1,205 +1,288 @@
-"""What every classifier here shares: its parameters, `fit`, predictions and cvxpy forms."""
+"""What every declared model shares: `fit`, its fitted attributes and its cvxpy problems."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass, replace
+from copy import copy, deepcopy
+from dataclasses import replace
+from functools import lru_cache, partial
 from math import inf
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, ClassVar, Self
 
+import cvxpy as cp
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
-from pinsvm_cvx.certificates.certificate import Certificate, PairwiseCertificate
-from pinsvm_cvx.estimators import training
-from pinsvm_cvx.estimators.expansion import Expansion, decision_values, votes
-from pinsvm_cvx.estimators.fitting import PairFit, Workspace
-from pinsvm_cvx.kernels import KernelSpace, LinearSpace
-from pinsvm_cvx.kernels.definite import check_definite
+from pinsvm_cvx.estimators import pickling, programs, training
+from pinsvm_cvx.estimators.expansion import Expansion, SupportRows, decision_values
+from pinsvm_cvx.estimators.learned import Learned
+from pinsvm_cvx.estimators.rowwise import Rowwise
+from pinsvm_cvx.estimators.setting import Setting
+from pinsvm_cvx.estimators.workspace import Workspace
+from pinsvm_cvx.kernels import Kernel
+from pinsvm_cvx.kernels.choice import KernelChoice, space_of
 from pinsvm_cvx.kernels.functions import Matrix
+from pinsvm_cvx.kernels.objects import Objects, as_given
+from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.modeling.problem import Model, Relative
-from pinsvm_cvx.reporting.errors import NotCertifiedWarning
-from pinsvm_cvx.runtime.arguments import number
-from pinsvm_cvx.solvers import Options, check_cvxpy_memory, is_native
+from pinsvm_cvx.modeling.declaration import Declaration, taken_by
+from pinsvm_cvx.reporting.errors import DeclarationError
+from pinsvm_cvx.reporting.warnings import NotCertifiedWarning
+from pinsvm_cvx.solvers import Options
 
-if TYPE_CHECKING:
-    import cvxpy as cp
+read_declaration = lru_cache(maxsize=256)(Declaration.of)
 
 
-@dataclass(eq=False, repr=False)
-class MarginEstimator(ClassifierMixin, BaseEstimator):
-    """min ½‖w‖² + Σ C_i L(1 − y_i f(x_i)), with C_i = C × sample weight × class weight and a free intercept.
+class Model(BaseEstimator):
+    """The base of the classes that `classifier`, `regressor` and `detector` make."""
 
-    Parameters
-    ----------
-    kernel, gamma, degree, coef0, class_weight, decision_function_shape
-        As in scikit-learn's SVC: "rbf", "linear", "poly", "precomputed", or a callable of two matrices.
-        gamma="scale" and class_weight="balanced" count each row as often as its sample weight says.
-    solver
-        "native", "clarabel", "osqp" or any other installed cvxpy solver. "auto" is native for a piecewise
-        linear-quadratic loss, and Clarabel otherwise.
-    form
-        "primal" or "dual"; "auto" takes the faster for the shape of the data.
-    tol
-        The bound on the certificate's relative gap and four KKT residuals. A fit that misses it warns.
-    max_iter
-        A limit in the solver's own iterations. An answer that it cuts short is certified as it is, unpolished.
-    solver_options
-        Passed to a cvxpy solver, over the options derived from `tol`.
-    cache_size
-        The most megabytes of kernel values that the native solver holds.
-    warm_start
-        On the same data, start from the last fit, and reuse its kernel and compiled cvxpy problem.
+    declaration: ClassVar[Callable[..., Any]]
+    per_row: ClassVar[tuple[str, ...] | None] = None
+    _takes_y: ClassVar[bool] = True
+    _hand_dual: ClassVar[Callable[..., Any] | None] = None
+    _named_multipliers: ClassVar[Callable[..., Any] | None] = None
 
-    Attributes
-    ----------
-    classes_, support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_
-        As in SVC.
-    certificate_
-        A `Certificate`; with more than two classes, one per pair in its `.pairs`.
-    solver_, form_, n_iter_, kernel_, loss_, R_
-        What was used. With more than two classes `n_iter_` and `R_` have an entry per pair.
-    multipliers_
-        λ and the papers' own multipliers by name, with an entry for each training row.
-    """
+    kernel: Any
+    gamma: Any
+    degree: int
+    coef0: float
+    fit_intercept: bool
+    solver: str
+    form: str
+    tol: float
+    max_iter: int | None
+    solver_options: dict | None
+    cache_size: float
+    warm_start: bool
+    verbose: bool
+    n_iter_: Any
+    R_: Any
 
-    _: KW_ONLY
-    kernel: Any = "rbf"
-    gamma: float | str = "scale"
-    degree: int = 3
-    coef0: float = 0.0
-    class_weight: dict | str | None = None
-    fit_intercept: bool = True
-    solver: str = "auto"
-    form: str = "auto"
-    tol: float = 1e-6
-    max_iter: int | None = None
-    solver_options: dict | None = None
-    cache_size: float = 1024
-    warm_start: bool = False
-    verbose: bool = False
-    decision_function_shape: str = "ovr"
+    @classmethod
+    def attach_dual(cls, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Decorate a dual derived by hand. A cvxpy solver then solves it, and the fit fails if it is wrong.
 
-    def _model(self) -> Model:
-        """The loss, without the spread bound."""
-        raise NotImplementedError
+        Parameters
+        ----------
+        function : callable
+            It takes H, X, y and any of the declaration's other arguments by name. It returns a cvxpy Problem, or
+            that and the cvxpy vector c of w = Σ c_i φ(x_i); or None, to leave some values to the derived dual.
+        """
+        cls._hand_dual = staticmethod(function)
+        return function
 
-    def _setting(self) -> tuple[Model, float, float | Relative, Options]:
-        """The checked parameters that may change within a workspace."""
-        R = getattr(self, "R", None)
-        if not isinstance(R, Relative):
-            R = inf if R is None else number("R", R, above=0, finite=False)
-        if self.decision_function_shape not in ("ovr", "ovo"):
-            raise ValueError(f"decision_function_shape must be 'ovr' or 'ovo', not {self.decision_function_shape!r}.")
+    @classmethod
+    def attach_multipliers(cls, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Decorate a function that turns the constraints' multipliers into a paper's own, for `multipliers_`.
+
+        Parameters
+        ----------
+        function : callable
+            It takes the dict of multipliers and any of the model's parameters by name, and returns a dict.
+        """
+        cls._named_multipliers = staticmethod(function)
+        return function
+
+    @property
+    def declared(self) -> Declaration:
+        return read_declaration(type(self).declaration, self._takes_y)
+
+    def setting(self) -> Setting:
+        """The checked parameters that may change from one fit on a workspace to the next."""
+        if overridden := [name for name in ("primal", "dual") if getattr(type(self), name) is not getattr(Model, name)]:
+            raise DeclarationError(
+                f"{type(self).__name__} overrides {overridden[0]}, but a fit reads the model's declaration and would "
+                "not use it. Declare the new problem with @classifier, or attach a dual with attach_dual."
+            )
         max_iter = None if self.max_iter == -1 else self.max_iter  # SVC's spelling of no limit
         extra = {} if self.solver_options is None else self.solver_options
         options = Options(self.solver, self.form, self.tol, max_iter, extra, self.cache_size, bool(self.verbose))
-        return self._model(), number("C", self.C, above=0), R, options
+        declared = self.declared
+        values = {parameter.name: getattr(self, parameter.name) for parameter in declared.parameters}
+        values |= {name: copy(value) for name, value in values.items() if isinstance(value, Loss)}
+        return Setting(declared, values, options, type(self)._hand_dual)
 
-    def _checked(self, X: Any, y: Any) -> tuple[Matrix, Array]:
-        ready = training.is_ready(X, y)
-        X, y = validate_data(self, X, y, skip_check_array=ready, accept_sparse="csr", dtype=np.float64, order="C")
-        if not (y.dtype.kind in "biu" or (y.dtype.kind == "f" and (y == np.rint(y)).all())):  # it is slow
-            check_classification_targets(y)
+    def set_params(self, **params: Any) -> Self:
+        for parameter in self.declared.parameters:  # loss__tau must not change the default that all instances share
+            is_nested = any(name.startswith(f"{parameter.name}__") for name in params)
+            if is_nested and getattr(self, parameter.name) is parameter.default:
+                setattr(self, parameter.name, clone(parameter.default))
+        return super().set_params(**params)
+
+    def checked(self, X: Any, y: Any) -> tuple[Matrix, Array | None]:
+        """X and y as a declaration gets them. This records the number and the names of the features."""
+        y = y if self._takes_y else None
+        if self._are_objects(X):
+            validate_data(self, X, y, skip_check_array=True)
+            check_consistent_length(X, y)
+            return Objects(X), None if y is None else column_or_1d(y, warn=True)
+        checks = {"accept_sparse": "csr", "dtype": np.float64, "order": "C"}
+        if self._takes_y:
+            X, y = validate_data(self, X, y, skip_check_array=training.is_ready(X, y), **checks)
+        else:
+            X = validate_data(self, X, **checks)
         if sparse.issparse(X) and not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
         return X, y
 
-    def _is_native(self) -> bool:
-        with suppress(ValueError):  # a bad parameter is for `fit` to report
-            model, _, _, options = self._setting()
-            return is_native(model, options)
+    def _are_objects(self, X: Any) -> bool:
+        """Whether X goes to a callable kernel as it is, as in SVC: a data frame, or anything but a table of numbers."""
+        if not callable(self.kernel) or sparse.issparse(X):
+            return False
+        try:
+            return hasattr(X, "iloc") or (array := np.asarray(X)).ndim != 2 or array.dtype.kind not in "biufc"
+        except ValueError:  # ragged
+            return True
+
+    def _rows(self, X: Matrix, y: Array | None, sample_weight: Any) -> training.Rows:
+        return training.weighted_rows(X, y, sample_weight)
+
+    @property
+    def _is_pairwise(self) -> bool:
         return False
 
-    def _workspace(
-        self, X: Matrix, y: Array, sample_weight: Any, for_cvxpy: bool = False, shared: Callable | None = None
+    def workspace(
+        self, X: Matrix, y: Array | None, sample_weight: Any, data: dict[str, Any], kernel: Kernel | None = None
     ) -> Workspace:
-        """Prepare the rows and the kernel. `shared(kernel, kept)` may offer their space from an earlier fit."""
+        """Prepare checked rows, and their kernel unless a fitted one is given."""
+        declared, precomputed = self.declared, self.kernel == "precomputed"
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise ValueError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
-        rows = training.weighted_rows(X, y, sample_weight, self.class_weight, self.kernel == "precomputed")
-        kernel = training.make_kernel(self.kernel, self.gamma, self.degree, self.coef0, rows)
-        for_cvxpy = for_cvxpy or str(self.solver).lower() not in ("auto", "native")
-        if for_cvxpy and kernel.name != "linear" and len(rows.classes) == 2:
-            check_cvxpy_memory(KernelSpace(kernel, rows.X))  # before the kernel is evaluated or tested
-        space = shared(kernel, rows.kept) if shared else None
-        space = space or training.whole_space(kernel, rows.X, not for_cvxpy, self.cache_size)
-        notes = [] if kernel.is_definite else check_definite(space)
-        return Workspace(rows, kernel, space, bool(self.fit_intercept), notes)
+        if sample_weight is not None and not declared.takes_weights:
+            raise DeclarationError(f"{declared.name} takes no weights. To use them, declare `*, sample_weight`.")
+        if missing := [name for name in declared.data if name not in data]:
+            raise DeclarationError(f"{declared.name} needs the data {missing[0]!r}: fit(X, y, {missing[0]}=...).")
+        if unknown := [name for name in data if name not in declared.data]:
+            raise DeclarationError(f"{declared.name} declares no data named {unknown[0]!r}.")
+        if precomputed and X.shape[0] != X.shape[1]:
+            raise ValueError(f"With kernel='precomputed', X must be a square kernel matrix, not of shape {X.shape}.")
+        whole = self._rows(X, y, sample_weight)
+        whole.data = {name: training.checked_data(name, value) for name, value in data.items()}
+        if data and (not whole.weight.all() or (self._is_pairwise and len(whole.classes) > 2)):
+            whole.per_row = self.data_by_row(X, y, whole.data)
+        return self._on(training.of_positive_weight(whole, precomputed), kernel)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit and certify. A model that is not certified at `tol` comes with a ConvergenceWarning."""
+    def _on(self, rows: training.Rows, kernel: Kernel | None) -> Workspace:
+        choice = KernelChoice(self.kernel, self.gamma, self.degree, self.coef0)
+        kernel = kernel or choice.on(rows.X, rows.sample_weight)
+        space = partial(space_of, kernel, rows.X, str(self.solver).lower() in ("auto", "native"), self.cache_size)
+        return Workspace(rows, choice, kernel, space, bool(self.fit_intercept), self._is_pairwise)
+
+    def data_by_row(self, X: Matrix, y: Array | None, data: dict[str, Any]) -> tuple[str, ...]:
+        """The names of the data that have an entry for each row of X, and so must be split as its rows are."""
+        as_long = tuple(name for name, value in data.items() if np.shape(value)[:1] == X.shape[:1])
+        if self.per_row is not None:
+            if wrong := [name for name in self.per_row if name not in as_long]:
+                raise ValueError(f"{wrong[0]} must have an entry for each of the {X.shape[0]} rows of X.")
+            return self.per_row
+        for name in as_long:  # it may be as long as X by chance, as unlabelled rows can be
+            if self._runs_with_all_of(name, X, y, data, as_long):
+                raise DeclarationError(
+                    f"{name} is as long as X, and {self.declared.name} runs whether or not it is split with the rows "
+                    f"of X. Say which in the decorator: per_row=[{name!r}] if it has an entry for each row, "
+                    "or per_row=[] if not."
+                )
+        return as_long
+
+    def _runs_with_all_of(self, name: str, X: Matrix, y: Any, data: dict[str, Any], as_long: tuple[str, ...]) -> bool:
+        """Whether the declaration can be stated on all rows but one with all of this data."""
+        rows = self._rows(X, y, None)
+        commonest = 0 if rows.classes is None else np.argmax(rows.y == np.bincount(rows.y).argmax())
+        rows.data, rows.per_row = data, tuple(other for other in as_long if other != name)
+        rows = rows.subset(np.delete(np.arange(X.shape[0]), commonest), self.kernel == "precomputed")
+        workspace = self._on(rows, None)
+        try:
+            self.declared.state(workspace.sample(workspace.pairs[0]), self.setting().unbounded.parameters)
+        except (ValueError, IndexError):
+            return False
+        return True
+
+    def check_parameters(self) -> None:
+        """Refuse a value that is out of range, as far as that can be told without data."""
+        Rowwise.sealed(self.setting().unbounded, True, "rbf")
+
+    def fit_declared(self, X: Any, y: Any, sample_weight: Any, data: dict[str, Any]) -> Self:
+        """What `fit` does. That method is made for each model, with the data that it declares as arguments."""
         before = dict(vars(self))
         try:
-            setting = self._setting()
-            X, y = self._checked(X, y)
-            workspace = self._resumed(X, y, sample_weight) if self.warm_start else self._workspace(X, y, sample_weight)
-            self._store(workspace, workspace.fit(*setting), X.shape[0])
+            setting = self.setting()
+            given = (*self.checked(X, y), sample_weight, data)
+            workspace = self._resumed(*given) if self.warm_start else self.workspace(*given)
+            self.store(workspace, workspace.fit(setting), given[0].shape)
         except BaseException:
             self.__dict__ = before  # a refused or interrupted fit leaves the earlier model whole
             raise
         if not self.certificate_.ok:
-            warnings.warn(self._shortfall(), NotCertifiedWarning, stacklevel=2)
+            warnings.warn(self.shortfall(), NotCertifiedWarning, stacklevel=3)
         return self
 
-    def _resumed(self, X: Matrix, y: Array, sample_weight: Any) -> Workspace:
+    def _resumed(self, X: Matrix, y: Array | None, sample_weight: Any, data: dict[str, Any]) -> Workspace:
         """The last fit's workspace if the data and the kernel are the same, and a new one otherwise."""
         import joblib
 
         kernel = "callable" if callable(self.kernel) else self.kernel
-        shape = (kernel, self.gamma, self.degree, self.coef0, self.class_weight, self.fit_intercept, self.solver)
-        key, (last_key, last) = joblib.hash((X, y, sample_weight, shape), "sha1"), getattr(self, "_warm", ("", None))
+        weights = getattr(self, "class_weight", None)
+        shape = (kernel, self.gamma, self.degree, self.coef0, weights, self.fit_intercept, self.solver)
+        key = joblib.hash((as_given(X), y, sample_weight, data, shape), "sha1")
+        last_key, last = getattr(self, "_warm", ("", None))
         if key != last_key or callable(self.kernel):  # nothing shows whether a callable is still the same function
-            workspace = replace(self._workspace(X.copy(), y, sample_weight), warm=True)
-            if last and key == last_key:
-                workspace.start_from(last)
-            self._warm = key, workspace
+            workspace = self.workspace(X.copy(), deepcopy(y), sample_weight, deepcopy(data))
+            self._warm = key, replace(workspace, is_warm=True, last=last.last if last and key == last_key else {})
         return self._warm[1]
 
-    def _store(self, workspace: Workspace, fits: list[PairFit], m: int) -> None:
-        rows, kernel, binary = workspace.rows, workspace.kernel, len(fits) == 1
-        expansion = Expansion.of(fits, rows, kernel.name == "linear")
-        self.classes_, self.class_weight_, self.kernel_ = rows.classes, rows.class_weight, kernel
+    def store(self, workspace: Workspace, fits: list[Learned], shape: tuple[int, int]) -> None:
+        """Become the model that a workspace has fitted, on an X of this shape."""
+        for name in ("support_", "n_support_", "dual_coef_", "intercept_", "_coef", "_vectors", "loss_"):
+            self.__dict__.pop(name, None)
+        rows, first, is_one = workspace.rows, fits[0], len(fits) == 1
+        self.kernel_, self.shape_fit_, self.certificate_ = workspace.kernel, shape, first.certificate
+        self.has_unit_margin_ = first.has_unit_margin
+        self.solver_ = "+".join(sorted({fit.solver for learned in fits for fit in learned.fits}))
+        self.form_ = "+".join(sorted({fit.form for learned in fits for fit in learned.fits}))
+        iterations = [sum(fit.n_iter for fit in learned.fits) for learned in fits]
+        bounds = [inf if (R := learned.parameters.get("R")) is None else R for learned in fits]
+        self.n_iter_, self.R_ = (iterations[0], bounds[0]) if is_one else (np.array(iterations), np.array(bounds))
+        given = [value for value in first.parameters.values() if isinstance(value, Loss)]
+        if len(given) == 1 or first.loss:
+            self.loss_ = given[0] if len(given) == 1 else Loss(first.loss.function, f"loss of {type(self).__name__}")  # type: ignore[union-attr]
+        # What belongs to one problem is kept only where the model is one problem.
+        self._details = pickling.Details.of(first, rows.kept) if is_one else None
+        self._rules: pickling.Rules | None = None
+        if all(learned.single for learned in fits):
+            self._store_expansion(workspace, Expansion.of([learned.single for learned in fits], workspace))  # type: ignore[misc]
+        else:
+            self._rules = pickling.Rules.of(fits, workspace, type(self).__name__)
+
+    def _store_expansion(self, workspace: Workspace, expansion: Expansion) -> None:
+        rows, kernel = workspace.rows, workspace.kernel.name
         self.support_ = (expansion.support if rows.kept is None else rows.kept[expansion.support]).astype(np.int32)
         self.n_support_, self.dual_coef_ = expansion.n_support, expansion.dual_coef
         self.intercept_, self._coef = expansion.intercept, expansion.coef
-        # A linear model predicts without its support rows, and with the pinball loss they are all of X.
-        self._vectors: tuple[Matrix, Array | slice] = (rows.X, expansion.support)
-        if kernel.name == "precomputed":
-            self._vectors = (np.empty((0, 0)), slice(None))
-        elif kernel.name != "linear" or rows.X.size <= 1_000_000:
-            self._vectors = (rows.X[expansion.support], slice(None))
-        labels = rows.classes.tolist()
-        certificates = {(labels[pair.first], labels[pair.second]): pair.fit.certificate for pair in fits}
-        self.certificate_: Any = fits[0].fit.certificate if binary else PairwiseCertificate(certificates)
-        self.solver_ = "+".join(sorted({pair.fit.solver for pair in fits}))
-        self.form_ = "+".join(sorted({pair.fit.form for pair in fits}))
-        self.n_iter_ = fits[0].fit.n_iter if binary else np.array([pair.fit.n_iter for pair in fits])
-        self.R_ = fits[0].model.R if binary else np.array([pair.model.R for pair in fits])
-        self.loss_, self.shape_fit_ = fits[0].model.loss, (m, self.n_features_in_)
-        self._formulation = fits[0].model.formulation(bounded=hasattr(self, "R"))
-        self._doubt = fits[0].model.doubt
-        self._signs = fits[0].y.astype(np.int8)
+        X, support = (
+            (np.empty((0, 0)), expansion.support[:0]) if kernel == "precomputed" else (rows.X, expansion.support)
+        )
+        self._vectors = SupportRows(X, support, kernel == "linear")
 
-    def _shortfall(self) -> str:
+    def shortfall(self) -> str:
+        """Why the fit is not certified, and what to try."""
         certificate = self.certificate_
-        if self.max_iter and 0 < self.max_iter <= np.max(self.n_iter_):
+        if certificate.discrepancies:
+            advice = " ".join(sentence for _, sentence in certificate.discrepancies).removesuffix(".")
+        elif self.max_iter and 0 < self.max_iter <= np.max(self.n_iter_):
             advice = "Raise max_iter"
-        elif self._doubt and certificate.primal_feasibility > self.tol:
-            advice = self._doubt
+        elif certificate.primal_feasibility > 1e-2:
+            advice = "The constraints may be impossible to meet: a hard margin needs classes that this kernel separates"
         elif certificate.worst < 1e-10:
             advice = "That is as far as double precision goes here: raise tol"
         elif self.solver_ == "native" or self.solver == "auto":
             advice = "Double precision cannot reach tol at this scale: rescale the features, or lower C or raise tol"
         else:
             advice = "Rescale the features, or try solver='auto' or the other form"
+            advice += "; or the dual written by hand may be wrong" * bool(self._hand_dual and self.form_ == "dual")
         return (
             f"{type(self).__name__} is not certified at tol = {self.tol:g} ({self.solver_}, {self.form_}): "
             f"the relative gap is {certificate.relative_gap:.1e}, and it fails on {', '.join(certificate.failed)}. "
@@ -209,9 +292,9 @@ class MarginEstimator(ClassifierMixin, BaseEstimator):
     @property
     def coef_(self) -> Array:
         check_is_fitted(self)
-        if self._coef is None:
-            raise AttributeError("coef_ exists only for the linear kernel.")
-        return self._coef
+        if getattr(self, "_coef", None) is None:
+            raise AttributeError("coef_ exists only for a model that predicts with one linear function.")
+        return self._coef  # type: ignore[return-value]
 
     @coef_.setter
     def coef_(self, coef: Array) -> None:
@@ -220,96 +303,69 @@ class MarginEstimator(ClassifierMixin, BaseEstimator):
     @property
     def support_vectors_(self) -> Matrix:
         check_is_fitted(self)
-        X, rows = self._vectors
-        return X if isinstance(rows, slice) else X[rows]
+        if self._rules:
+            raise AttributeError("support_vectors_ exists only for a model that predicts with one function.")
+        return as_given(self._vectors())
+
+    def details(self, attribute: str) -> pickling.Details:
+        check_is_fitted(self)
+        if self._details is None:
+            raise AttributeError(f"{attribute} exists only for two classes; fit each pair on its own to see it.")
+        return self._details
+
+    @property
+    def values_(self) -> dict[str, Any]:
+        return self.details("values_").values
+
+    @property
+    def functions_(self) -> dict[str, Callable[[Any], Array]]:
+        functions = self.details("functions_").functions.items()
+        return {name: f or (lambda X: self.rule_values(self._to_predict(X))[:, 0]) for name, f in functions}
 
     @property
     def multipliers_(self) -> dict[str, Array]:
+        details, rename = self.details("multipliers_"), type(self)._named_multipliers
+        found = details.multipliers(self.shape_fit_[0])
+        return rename(found, **taken_by(rename, details.parameters)) if rename else found
+
+    def _to_predict(self, X: Any) -> Matrix:
         check_is_fitted(self)
-        if not isinstance(certificate := self.certificate_, Certificate):
-            raise AttributeError("multipliers_ exists only for two classes; each of certificate_.pairs has its λ.")
-        from pinsvm_cvx.solvers.programs import formulation
+        if callable(self.kernel_.name) and self._are_objects(X):
+            return Objects(validate_data(self, X, skip_check_array=True, reset=False) if hasattr(X, "iloc") else X)
+        return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
 
-        name, parameters = self._formulation
-        named = formulation(name).multipliers(certificate.lam, self._signs, certificate.C, **parameters)
-        multipliers = {key: np.zeros(self.shape_fit_[0]) for key in ("lambda", *named)}
-        for key, values in ({"lambda": certificate.lam} | named).items():
-            multipliers[key][certificate.rows] = values
-        return multipliers
-
-    def _pairwise(self, X: Any) -> Array:
-        check_is_fitted(self)
-        return self._values(validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False))
-
-    def _values(self, X: Matrix) -> Array:
-        if self._coef is not None:
-            return X @ self._coef.T + self.intercept_
+    def rule_values(self, X: Matrix) -> Array:
+        """The rule's values for checked rows: a column for each pair of classes, or the rule's own columns."""
         if self.kernel_.name == "poly":
             self.kernel_.check_range(X)
-        vectors = self.support_ if self.kernel_.name == "precomputed" else self.support_vectors_
+        if self._rules:
+            return self._rules(X)
+        if self._coef is not None:
+            return X @ self._coef.T + self.intercept_
+        vectors = self.support_ if self.kernel_.name == "precomputed" else self._vectors()
         return decision_values(self.kernel_, X, vectors, self.n_support_, self.dual_coef_) + self.intercept_
 
-    def decision_function(self, X: Any) -> Array:
-        """f(x), positive for `classes_[1]`. With more classes, a column per class or per pair, as in SVC."""
-        pairwise = self._pairwise(X)
-        if len(self.classes_) == 2:
-            return pairwise[:, 0]
-        if self.decision_function_shape == "ovo":
-            return pairwise
-        wins, confidence = votes(pairwise, len(self.classes_))
-        return wins + confidence / (3 * (np.abs(confidence) + 1))  # SVC's scale, which never outweighs a vote
+    def primal(self, X: Any, y: Any = None, sample_weight: Any = None, **data: Any) -> cp.Problem:
+        """The declared problem on these data, as a plain cvxpy problem that is not yet solved.
 
-    def predict(self, X: Any) -> Array:
-        """The class with the most wins; of equals, the first."""
-        return self._labels(self._pairwise(X))
+        A model of one function has the variables w, b and u beside its own, and the multiplier of its last
+        constraint is λ. With a kernel, w lives in a factor Φ of K = ΦΦᵀ.
+        """
+        return programs.primal(clone(self), X, y, sample_weight, data)
 
-    def _labels(self, pairwise: Array) -> Array:
-        k = len(self.classes_)
-        return self.classes_[(pairwise[:, 0] > 0).astype(int) if k == 2 else votes(pairwise, k)[0].argmax(axis=1)]
-
-    def primal(self, X: Any, y: Any, sample_weight: Any = None) -> cp.Problem:
-        """The unsolved cvxpy primal. Its `var_dict` has w, b, u and the model's own variables."""
-        return self._program(X, y, sample_weight, "primal")
-
-    def dual(self, X: Any, y: Any, sample_weight: Any = None) -> cp.Problem:
-        """The unsolved cvxpy dual. Its `var_dict` has lambda and the model's own variables."""
-        return self._program(X, y, sample_weight, "dual")
-
-    def _program(self, X: Any, y: Any, sample_weight: Any, form: str) -> cp.Problem:
-        from pinsvm_cvx.solvers.programs import build
-
-        twin = clone(self)  # checking the data would overwrite a fitted n_features_in_
-        model, C, R, options = twin._setting()
-        model.loss.require_convex()
-        workspace = twin._workspace(*twin._checked(X, y), sample_weight, for_cvxpy=True)
-        if len(workspace.rows.classes) > 2:
-            raise ValueError(f"y has {len(workspace.rows.classes)} classes, and the {form} is a problem for two.")
-        problem, _ = workspace.bounded(workspace.pair(), model, C, R, options)
-        problem.check_bounded()
-        if isinstance(workspace.space, LinearSpace):  # so that b is the intercept for the features as given
-            problem = replace(problem, space=workspace.space)
-        return build(problem, form).problem
+    def dual(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, derived: bool = False, **data: Any
+    ) -> cp.Problem:
+        """The dual on these data, not yet solved: the one written by hand if there is one, unless `derived`."""
+        return programs.dual(clone(self), X, y, sample_weight, data, derived)
 
     def dual_text(self) -> str:
         """The dual problem, derived from the loss."""
-        return self._dual_statement(latex=False)
+        return programs.dual_statement(self, latex=False)
 
     def dual_latex(self) -> str:
         """The dual problem, derived from the loss, for LaTeX with amsmath."""
-        return self._dual_statement(latex=True)
-
-    def _dual_statement(self, latex: bool) -> str:
-        from pinsvm_cvx.losses.printing import dual_problem
-
-        model, C, R, _ = self._setting()
-        if isinstance(R, Relative):
-            check_is_fitted(self, msg="A relative R has a value only after fit.")
-            R = number("R_ of a two-class fit", self.R_)
-        weighted = self.class_weight is not None
-        L = model.loss.restrict(1 - R, 1 + R).function
-        return dual_problem(
-            L, C=C, R=R, fit_intercept=self.fit_intercept, weighted=weighted, name=model.loss.name, latex=latex
-        )
+        return programs.dual_statement(self, latex=True)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -317,8 +373,12 @@ class MarginEstimator(ClassifierMixin, BaseEstimator):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in super().__getstate__().items() if name != "_warm"}
-        if "_vectors" in state:
-            state["_vectors"] = (self.support_vectors_, slice(None))
-        return state
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        twin.__dict__.pop("_warm", None)
+        return twin
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        state = {name: value for name, value in vars(self).items() if name != "_warm"}
+        return pickling.rebuilt, pickling.recipe(type(self)), state

@@ -1,98 +1,242 @@
-"""The one fitting routine: every pair of classes of one training set, for one setting after another."""
+"""The one fitting routine: state the declared problem, read it, solve each part, and judge the answer."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from math import inf
+import threading
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
 
+import cvxpy as cp
 import numpy as np
 
 from pinsvm_cvx import solvers
-from pinsvm_cvx.estimators.training import Pair, Rows, make_pair, pairs
-from pinsvm_cvx.kernels import Kernel, Space
+from pinsvm_cvx.certificates.certificate import CombinedCertificate
+from pinsvm_cvx.certificates.declared import confirmed, evaluated
+from pinsvm_cvx.certificates.short import objective_at
+from pinsvm_cvx.duality import short
+from pinsvm_cvx.duality.conic import ConicProblem
+from pinsvm_cvx.estimators.hand_dual import HandDual
+from pinsvm_cvx.estimators.learned import ConstraintMultipliers, Learned, Single, remarks_on, ridge_remarks
+from pinsvm_cvx.estimators.rowwise import Rowwise, SharedReadings
+from pinsvm_cvx.estimators.setting import Setting
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.modeling.problem import Model, Problem, Relative
-from pinsvm_cvx.runtime.machine import each
-from pinsvm_cvx.solvers import Fit, Options, Sweep, is_native
+from pinsvm_cvx.modeling.affine import adjoint
+from pinsvm_cvx.modeling.answer import Solved, assign_solution
+from pinsvm_cvx.modeling.form import Form
+from pinsvm_cvx.modeling.functions import Function
+from pinsvm_cvx.modeling.reader import Reading, read
+from pinsvm_cvx.modeling.sample import Sample
+from pinsvm_cvx.modeling.statement import Part, Statement, predicted
+from pinsvm_cvx.reporting.errors import DeclarationError
+from pinsvm_cvx.solvers import Fit, Problem
+
+# Users' code and cvxpy are not known to be safe in threads, and hold the interpreter's lock in any case.
+_stating = threading.RLock()
+_ROWS_TO_TRY_THE_RULE_ON = 64
 
 
-@dataclass(eq=False)
-class PairFit:
-    """A fit, with its intercept for the caller's own, uncentred features."""
+class Stated:
+    """A setting on a sample: its parts, and each one's reading in the short form or else its cone program."""
 
-    first: int
-    second: int
-    within: Array | None
-    y: Array
-    model: Model
-    fit: Fit
-    intercept: float
+    def __init__(self, setting: Setting, sample: Sample) -> None:
+        self.setting, self.sample = setting, sample
+        with _stating:
+            self.statement: Statement = setting.declaration.state(sample, setting.parameters)
+            self.parts = self.statement.parts()
+            self.readings = [read(part) for part in self.parts]
+            self.problems: list[Problem] = [
+                reading.form if reading else ConicProblem(part)
+                for part, reading in zip(self.parts, self.readings, strict=True)
+            ]
 
+    @property
+    def plain(self) -> Reading | None:
+        """The reading, if the model is one function with one loss on the training rows."""
+        reading, *others = self.readings
+        return reading if reading and not others and reading.columns.is_plain and reading.form.L.single else None
 
-@dataclass(eq=False)
-class Workspace:
-    """A training set with its kernel. If `warm`, each fit starts from what the one before it left."""
+    def hand_dual(self, for_solving: bool) -> HandDual | None:
+        setting, sample, plain = self.setting, self.sample, self.plain
+        if not setting.hand_dual:
+            return None
+        if plain and for_solving:  # its features may have been centred
+            sample = replace(sample, space=lambda: plain.form.space)
+        with _stating:
+            return HandDual.of(setting.hand_dual, setting.declaration, sample, setting.parameters, self.parts[0].sense)
 
-    rows: Rows
-    kernel: Kernel
-    space: Space
-    fit_intercept: bool
-    notes: list[str]
-    warm: bool = False
-    _sweeps: dict[tuple[int, int], Sweep] = field(default_factory=dict)
-    _unbounded: dict[tuple[int, int], tuple[object, Fit]] = field(default_factory=dict)
+    def solve(self, starts: Sequence[Fit | None]) -> Learned:
+        options, plain = self.setting.options, self.plain
+        through_cvxpy = [
+            p for p in self.problems if options.solver.lower() != "native" and not solvers.is_native(p, options)
+        ]
+        for problem in through_cvxpy:  # before a dual by hand builds its matrix
+            if isinstance(problem, Form):
+                short.check_size(problem)
+        is_dual = any(solvers.chosen_form(problem, options) == "dual" for problem in through_cvxpy)
+        by_hand = self.hand_dual(for_solving=True) if is_dual else None
+        if by_hand and any(isinstance(problem, Form) and problem.subtracted for problem in self.problems):
+            raise DeclarationError(f"{self.statement.name} is not convex at these values, so it has no single dual.")
+        if by_hand and plain and by_hand.c is not None:
+            return self.learned([solvers.solve(plain.form, options, by_hand=by_hand.program(plain))])
+        starts = starts if len(starts) == len(self.parts) else [None] * len(self.parts)
+        fits = [solvers.solve(problem, options, start) for problem, start in zip(self.problems, starts, strict=True)]
+        return self.learned(fits, by_hand)
 
-    def start_from(self, other: Workspace) -> None:
-        """Take the last fits of a workspace on the same rows, and nothing that depends on its kernel."""
-        self._sweeps = {key: Sweep(sweep.last) for key, sweep in other._sweeps.items()}
+    def learned(self, fits: list[Fit], by_hand: HandDual | None = None) -> Learned:
+        """Carry the fits back to the declared variables, and hold them to the declaration itself."""
+        statement, sample = self.statement, self.sample
+        solved: Solved = {}
+        multipliers: list[Any] = []
+        coefficients: dict[Function, Array] = {}
+        fits, rule = list(fits), statement.rule
+        for k, (part, reading, problem) in enumerate(zip(self.parts, self.readings, self.problems, strict=True)):
+            if reading:
+                own, fits[k] = _carried_back(part, reading, fits[k])
+                multipliers.append(ConstraintMultipliers(reading.multipliers, fits[k].certificate))
+                c = reading.form.y * fits[k].certificate.lam
+                coefficients |= {f: adjoint(rows, c) for f, rows in reading.columns.rows_of.items()}
+            else:
+                assert isinstance(problem, ConicProblem)
+                own = problem.assign(fits[k].solution)
+                multipliers.append({name: c.dual_value for name, c in problem.explicit.constraints.items()})
+                coefficients |= {f: problem.coefficients(f) for f in part.functions}
+            solved |= own
+        coefficients = {f: np.atleast_1d(c)[: sample.m] for f, c in coefficients.items() if f.basis.m}
+        names = {f: "lambda" if len(solved) == 1 else f"lambda_{f.name}" for f in coefficients}
+        lam = fits[0].certificate.lam
+        multipliers.insert(0, {names[f]: lam if self.plain else sample.signs * c for f, c in coefficients.items()})
 
-    def problem(self, pair: Pair, model: Model, C: float) -> Problem:
-        if not 1e-150 < C * float(pair.weight.min()) <= C * float(pair.weight.max()) < 1e150:
-            raise ValueError("C times the sample and class weights must lie between 1e-150 and 1e150.")
-        return Problem(pair.space, pair.y, C * pair.weight, model, self.fit_intercept)
+        single = _single(rule, solved, coefficients, abs(getattr(self.problems[0], "scale", 1.0)))
+        for f, (w, b, _) in solved.items():  # a plain model's estimator holds its function, in SVC's attributes
+            f.fitted = None if single and self.plain else f.basis.fitted(w, b)
+        functions = {f.name: None if single and f is rule else f.fitted for f in solved}
+        ridge = max((f.basis.space.ridge for f in solved), default=0.0)
+        remarks = [*statement.H.notes, *ridge_remarks(ridge)]
+        if self.plain:
+            remarks += remarks_on(self.plain.form, fits[0].certificate)
+        if not (self.plain and single):
+            remarks += self._tried(solved[rule][2][: sample.m] if single else predicted(rule, self._some_rows()))
+        first = fits[0].certificate
+        first = replace(first, remarks=(*first.remarks, *remarks), rows=sample.rows if self.plain else None)
+        certificate = self._combined([first, *(fit.certificate for fit in fits[1:])])
+        if by_hand and certificate.ok:
+            found = by_hand.discrepancies(certificate, self.setting.options, lambda c: self._beside(solved, c))
+            certificate = certificate.failing(*found)
 
-    def pair(self, first: int = 0, second: int = 1) -> Pair:
-        return make_pair(self.rows, self.space, first, second, self.fit_intercept)
+        variables = [*statement.whole.variables, *(f.b for f in solved if f.has_intercept)]
+        values = {v.name(): _plain(v.value) for v in variables + [f.w for f in solved if f.is_explicit] if _is_named(v)}
+        on_rows = solved[rule][2][: sample.m] if single else None
+        statement.H.release()
+        return Learned(
+            fits,
+            certificate,
+            self.setting.parameters,
+            lambda: predicted(rule, sample.X) if on_rows is None else on_rows,
+            ridge,
+            self.readings[0].loss if self.readings[0] else None,
+            single,
+            bool(self.plain and single),
+            isinstance(rule, Function) and any(_has_unit_margin(reading) for reading in self.readings),
+            rule,
+            functions,
+            values,
+            multipliers,
+        )
 
-    def fit(self, model: Model, C: float, R: float | Relative, options: Options) -> list[PairFit]:
-        def fit_pair(classes: tuple[int, int]) -> PairFit:
-            return self._fit_pair(self.pair(*classes), model, C, R, options)
+    def _combined(self, certificates: list[Any]) -> Any:
+        names = [part.name for part in self.parts]
+        return certificates[0] if len(names) == 1 else CombinedCertificate(dict(zip(names, certificates, strict=True)))
 
-        return each(fit_pair, pairs(self.rows), threaded=is_native(model, options))
+    def _some_rows(self) -> Any:
+        return self.sample.X[np.arange(0, self.sample.m, -(-self.sample.m // _ROWS_TO_TRY_THE_RULE_ON))]
 
-    def bounded(
-        self, pair: Pair, model: Model, C: float, R: float | Relative, options: Options
-    ) -> tuple[Problem, Fit | None]:
-        """The problem with its bound as a number; and, for a relative bound, the unbounded fit that gave θ."""
-        problem = self.problem(pair, model, C)
-        if not isinstance(R, Relative):
-            return problem.with_bound(R) if R < inf else problem, None
-        if not problem.is_bounded:
-            raise ValueError(
-                "A relative R needs θ from the fit without a bound, which is unbounded here. Give R a number."
+    def _tried(self, values: Array) -> list[str]:
+        """Remarks on the rule's values at training rows."""
+        if not np.isfinite(values).all():
+            raise DeclarationError(
+                f"The rule of {self.setting} is not finite on the training rows. It may divide by a norm that is zero."
             )
-        key, setting = (pair.first, pair.second), (C, model.loss.fingerprint(), repr(options))
-        if self._unbounded.get(key, (None,))[0] != setting:
-            self._unbounded[key] = setting, solvers.solve(problem, options, self._sweep(pair))
-        free = self._unbounded[key][1]
-        return problem.with_bound(R.of(float(np.abs(1 - free.certificate.u).max()))), free
+        is_constant = len(values) > 1 and np.ptp(values, axis=0).max() <= 1e-7 * self.sample.unit
+        return ["The model is constant: its rule has one value on the training rows."] * bool(is_constant)
 
-    def _sweep(self, pair: Pair) -> Sweep | None:
-        return self._sweeps.setdefault((pair.first, pair.second), Sweep()) if self.warm else None
-
-    def _fit_pair(self, pair: Pair, model: Model, C: float, R: float | Relative, options: Options) -> PairFit:
-        problem, free = self.bounded(pair, model, C, R, options)
-        fit = solvers.solve(problem, options, self._sweep(pair) or (Sweep(free) if free else None))
-        notes = [*fit.certificate.notes, *self.notes, *_remarks(problem.model, fit)]
-        steps = [free.certificate, fit.certificate] if free and not free.certificate.ok else fit.certificate.steps
-        fit = replace(fit, certificate=replace(fit.certificate, kept=pair.kept, notes=notes, steps=steps))
-        intercept = fit.certificate.b - (0.0 if pair.centre is None else float(pair.centre @ fit.w))
-        return PairFit(pair.first, pair.second, pair.within, pair.y, problem.model, fit, intercept)
+    def _beside(self, solved: Solved, c: Array) -> tuple[Array, Array]:
+        """w·φ on the training rows, for the model and for the coefficients of a dual written by hand."""
+        if len(solved) != 1 or not (f := next(iter(solved))).basis.is_the_estimators:
+            raise DeclarationError(
+                f"{self.statement.name} is not a model of one function in the estimator's kernel, so its dual must "
+                "return the problem alone."
+            )
+        return solved[f][2][: self.sample.m] - solved[f][1], self.sample.space().combine(c)
 
 
-def _remarks(model: Model, fit: Fit) -> list[str]:
-    if model.R <= 1 and "tau" in model.parameters:
-        return [f"With R = {model.R:g} ≤ 1 no row has u < 0, so τ has no effect."]
-    if model.R < inf and (theta := np.abs(1 - fit.certificate.u).max()) < model.R * (1 - 1e-4):
-        return [f"R = {model.R:g} does not bind: max |f| is {theta:.4g}."]
-    return []
+def _carried_back(part: Part, reading: Reading, fit: Fit) -> tuple[Solved, Fit]:
+    solution, certificate, form = fit.solution, fit.certificate, reading.form
+    assert solution.w is not None and solution.z is not None
+    solved, evaluate = assign_solution(part, reading, solution.w, solution.z, certificate.u)
+    own, size = evaluated(part, evaluate), np.max(np.abs(form.e)) + np.abs(certificate.u).max()
+    return solved, replace(
+        fit, certificate=confirmed(certificate, own, objective_at(form, solution, certificate), size)
+    )
+
+
+def _single(rule: Any, solved: Solved, coefficients: dict[Function, Array], scale: float) -> Single | None:
+    if not (isinstance(rule, Function) and rule.basis.is_the_estimators):
+        return None
+    (w, b, _), sample = solved[rule], rule.basis.sample
+    if sample.kernel.name == "linear":
+        return Single(coefficients[rule] / scale if scale != 1 else coefficients[rule], b, w)
+    is_on_training_rows = rule.centres is sample.X if rule.is_explicit else not rule.basis.others
+    return Single(w, b, None) if is_on_training_rows else None
+
+
+def _has_unit_margin(reading: Reading | None) -> bool:
+    return reading is not None and bool(np.any(reading.form.e == 1))
+
+
+def _is_named(variable: cp.Variable) -> bool:
+    return variable.name() != f"{cp.settings.VAR_PREFIX}{variable.id}"
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if np.ndim(value) == 0 else value
+
+
+def learn(
+    setting: Setting,
+    sample: Sample,
+    starts: Sequence[Fit | None] = (),
+    shared: SharedReadings | None = None,
+    one_at_a_time: Any = None,
+) -> Learned:
+    """Fit one problem. `starts` are the parts of an earlier fit. Solves through cvxpy hold the lock `one_at_a_time`."""
+    options = setting.options
+    if shared and (rowwise := shared.get(setting, sample)) and solvers.is_native(rowwise.form, options):
+        return _by_shared_reading(setting, sample, rowwise, starts[0] if starts else None)
+    stated = Stated(setting, sample)
+    is_native = all(solvers.is_native(problem, options) for problem in stated.problems)
+    if shared and is_native:
+        with _stating:
+            shared.learn(setting, stated.statement, stated.plain)
+    with nullcontext() if is_native or not one_at_a_time else one_at_a_time:
+        return stated.solve(starts)
+
+
+def _by_shared_reading(setting: Setting, sample: Sample, rowwise: Rowwise, start: Fit | None) -> Learned:
+    form, centre = rowwise.on(sample)
+    fit = solvers.solve(form, setting.options, start)
+    w, certificate = fit.solution.w, fit.certificate
+    remarks = (*certificate.remarks, *rowwise.notes, *ridge_remarks(form.space.ridge), *remarks_on(form, certificate))
+    b = fit.intercept - (0.0 if centre is None else float(centre @ w))
+    return Learned(
+        [fit],
+        replace(certificate, remarks=remarks, rows=sample.rows),
+        setting.parameters,
+        lambda: form.y * (form.e - certificate.u),
+        form.space.ridge,
+        rowwise.loss,
+        Single(form.y * fit.solution.lam, b, w if sample.kernel.name == "linear" else None),
+        True,
+        True,
+    )

@@ -1,110 +1,201 @@
-"""The five models and the general one. Each only names its loss; `MarginEstimator` does the rest."""
+"""The decorators that make a scikit-learn class of a declaration."""
 
-from collections.abc import Callable
-from copy import copy
-from dataclasses import dataclass
-from functools import lru_cache
+from __future__ import annotations
 
-from pinsvm_cvx import losses
-from pinsvm_cvx.estimators.base import MarginEstimator
-from pinsvm_cvx.modeling.problem import Model, Relative
-from pinsvm_cvx.runtime.arguments import number
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from pinsvm_cvx.estimators.base import Model, read_declaration
+from pinsvm_cvx.estimators.kinds import Classifier, Detector, Regressor
+from pinsvm_cvx.estimators.pickling import other_version
+from pinsvm_cvx.modeling.declaration import Declaration
+from pinsvm_cvx.reporting.errors import DeclarationError
+
+_Parameter = inspect.Parameter
+
+# Each shared parameter's default and meaning.
+SHARED = {
+    "kernel": ("rbf", '"rbf", "linear", "poly", "precomputed", or a callable of two sets of rows.'),
+    "gamma": ("scale", 'As in SVC, except that "scale" counts each row as often as its sample weight says.'),
+    "degree": (3, "The degree of the polynomial kernel."),
+    "coef0": (0.0, "The constant of the polynomial kernel."),
+    "class_weight": (None, 'A dict by label, or "balanced". It multiplies the sample weights.'),
+    "fit_intercept": (True, "False takes the intercept from every function."),
+    "solver": ("auto", '"native", "clarabel", "osqp" or any installed cvxpy solver. "auto" is native where it can be.'),
+    "form": ("auto", '"primal" or "dual". "auto" takes the faster for the shape of the data.'),
+    "tol": (1e-6, "The bound on the certificate's relative gap and four residuals. A fit that misses it warns."),
+    "max_iter": (None, "A limit in the solver's own iterations. An answer that it cuts short is not polished."),
+    "solver_options": (None, "A dict for the cvxpy solver named in `solver`, over the options derived from `tol`."),
+    "cache_size": (1024, "The most megabytes of kernel values that the native solver holds."),
+    "warm_start": (False, "On the same data, start from the last fit and reuse its kernel."),
+    "verbose": (False, "Print progress."),
+    "decision_function_shape": ("ovr", 'For more than two classes: a column for each class, or with "ovo" each pair.'),
+    "break_ties": (False, "For more than two classes: settle equal votes by the decision values, as in SVC."),
+}
+
+_ATTRIBUTES = """Attributes
+----------
+certificate_ : Certificate
+    How far the fit is from optimal. Parts or pairs of classes that are solved apart have one each.
+values_, multipliers_, functions_ : dict
+    The named variables, the constraints' multipliers, and the fitted functions.
+support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_
+    As in SVC, for a model that predicts with one function.
+solver_, form_, n_iter_, kernel_
+    What was used.
+"""
 
 
-@lru_cache(maxsize=256)  # a small fit takes little longer than working out a loss's pieces and conjugate
-def _loss(family: str, **parameters: float) -> losses.Loss:
-    families: dict[str, Callable] = {"hinge": losses.hinge, "pin": losses.pinball, "eps_pin": losses.eps_pinball}
-    return families[family](**parameters)
+def classifier(
+    function: Callable[..., Any] | None = None, /, *, multiclass: bool = False, per_row: Sequence[str] | None = None
+) -> Any:
+    """Make a scikit-learn classifier of a function that states its problem in cvxpy.
 
+    Parameters
+    ----------
+    function : callable
+        ``function(H, X, y, ...)`` returns a cvxpy Problem and a rule, which is positive for the class y = +1. Its
+        arguments with defaults are the model's parameters. Its keyword-only arguments without defaults are data
+        that `fit` takes, such as `sample_weight`.
+    multiclass : bool
+        If False, y is ±1, and more classes go one against one. If True, y is 0 to k − 1 and the rule gives a
+        column for each class.
+    per_row : list of str, optional
+        The data that have an entry for each row of X. It is needed only where their length does not tell.
 
-def _named(family: str, **given: float) -> Model:
-    parameters = {name: number(name, value) for name, value in given.items()}
-    return Model(copy(_loss(family, **parameters)), family=family, parameters=parameters)
+    Returns
+    -------
+    type
+        The estimator's class.
 
-
-@dataclass(eq=False, repr=False)
-class HingeSVM(MarginEstimator):
-    """The hinge SVM, L(u) = max(0, u). `MarginEstimator` lists the other parameters and the attributes."""
-
-    C: float = 1.0
-
-    def _model(self) -> Model:
-        return _named("hinge")
-
-
-@dataclass(eq=False, repr=False)
-class PinSVM(MarginEstimator):
-    """The pinball loss SVM, L(u) = max(u, −τu).
-
-    `tau` ≥ −1. Below zero, |τ| may not exceed the smaller class total of C over the larger.
-    `MarginEstimator` lists the other parameters and the attributes.
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> @classifier
+    ... def LeastSquares(H, X, y, C=1.0):
+    ...     f = H.function("f")
+    ...     return cp.Problem(cp.Minimize(cp.sum_squares(f.w) / 2 + C * cp.sum_squares(y - f(X)))), f
+    >>> LeastSquares(kernel="linear").fit([[0], [1], [3], [4]], list("aabb")).predict([[5]]).tolist()
+    ['b']
     """
-
-    C: float = 1.0
-    tau: float = 0.5
-
-    def _model(self) -> Model:
-        return _named("pin", tau=self.tau)
+    if function is None:
+        return partial(classifier, multiclass=multiclass, per_row=per_row)
+    return _class_of(function, Classifier, per_row, is_multiclass=bool(multiclass))
 
 
-@dataclass(eq=False, repr=False)
-class EpsPinSVM(MarginEstimator):
-    """The pinball loss SVM with an insensitive zone, L(u) = max(u − ε, 0, −τu − ε), for τ ≥ 0 and ε ≥ 0.
+def regressor(function: Callable[..., Any] | None = None, /, *, per_row: Sequence[str] | None = None) -> Any:
+    """Make a scikit-learn regressor of a function that states its problem in cvxpy.
 
-    `MarginEstimator` lists the other parameters and the attributes.
+    Parameters
+    ----------
+    function : callable
+        ``function(H, X, y, ...)`` returns a cvxpy Problem and the rule that predicts y.
+    per_row : list of str, optional
+        As for `classifier`.
+
+    Returns
+    -------
+    type
+        The estimator's class.
     """
-
-    C: float = 1.0
-    tau: float = 0.5
-    epsilon: float = 0.1
-
-    def _model(self) -> Model:
-        return _named("eps_pin", tau=self.tau, epsilon=self.epsilon)
+    return partial(regressor, per_row=per_row) if function is None else _class_of(function, Regressor, per_row)
 
 
-@dataclass(eq=False, repr=False)
-class RMM(MarginEstimator):
-    """The relative margin machine: the hinge SVM with |f| ≤ R on the training rows.
+def detector(function: Callable[..., Any] | None = None, /, *, per_row: Sequence[str] | None = None) -> Any:
+    """Make a scikit-learn outlier detector of a function that states its problem in cvxpy.
 
-    `R` is a positive number, inf, or a `Relative`. `MarginEstimator` lists the other parameters and the attributes.
+    Parameters
+    ----------
+    function : callable
+        ``function(H, X, ...)`` returns a cvxpy Problem and a rule, which is negative for an outlier.
+    per_row : list of str, optional
+        As for `classifier`.
+
+    Returns
+    -------
+    type
+        The estimator's class.
     """
-
-    C: float = 1.0
-    R: float | Relative = 2.0
-
-    def _model(self) -> Model:
-        return _named("hinge")
+    return partial(detector, per_row=per_row) if function is None else _class_of(function, Detector, per_row)
 
 
-@dataclass(eq=False, repr=False)
-class RRMM(MarginEstimator):
-    """The robust relative margin machine: the pinball loss SVM, τ ≥ −1, with |f| ≤ R on the training rows.
+def _class_of(function: Callable[..., Any], base: type[Model], per_row: Sequence[str] | None, **more: Any) -> type:
+    declared = read_declaration(function, base is not Detector)
+    _check_names(declared, base)
+    per_row = None if per_row is None else (per_row,) if isinstance(per_row, str) else tuple(per_row)
+    if unknown := set(per_row or ()) - set(declared.data):
+        raise DeclarationError(f"per_row names {min(unknown)!r}, which is not among the data of {declared.name}.")
+    left_out = set() if base is Classifier and declared.takes_weights else {"class_weight"}
+    left_out |= set() if more.get("is_multiclass") is False else {"decision_function_shape", "break_ties"}
+    shared = {name: entry for name, entry in SHARED.items() if name not in left_out}
+    members = {
+        "__module__": function.__module__,
+        "__qualname__": function.__qualname__,
+        "__doc__": _documented(inspect.getdoc(function) or f"The model {declared.name}.", shared),
+        "__init__": _constructor(declared, shared),
+        "fit": _fit_method(declared),
+        "declaration": staticmethod(function),
+        "per_row": per_row,
+    }
+    return type(declared.name, (base,), members | more)
 
-    `R` is a positive number, inf, or a `Relative`. `MarginEstimator` lists the other parameters and the attributes.
-    """
 
-    C: float = 1.0
-    tau: float = 0.5
-    R: float | Relative = 2.0
-
-    def _model(self) -> Model:
-        return _named("pin", tau=self.tau)
-
-
-@dataclass(eq=False, repr=False)
-class MarginClassifier(MarginEstimator):
-    """The classifier of any `Loss`, with the spread bound |f| ≤ R if one is given.
-
-    `MarginEstimator` lists the other parameters and the attributes.
-    """
-
-    loss: losses.Loss
-    C: float = 1.0
-    R: float | Relative | None = None
-
-    def _model(self) -> Model:
-        if not isinstance(self.loss, losses.Loss):
-            raise ValueError(
-                f"loss must be a Loss, such as losses.pinball(tau=0.5) or Loss.from_cvxpy(...), not {self.loss!r}."
+def _check_names(declared: Declaration, base: type) -> None:
+    for name in [parameter.name for parameter in declared.parameters]:
+        if name in SHARED:
+            raise DeclarationError(
+                f"{declared.name} has a parameter named {name!r}, which every model has already: "
+                f"{SHARED[name][1]} Give yours another name."
             )
-        return Model(copy(self.loss))
+        if hasattr(base, name) or name in ("fit", "self") or name.endswith("_") or name.startswith("_") or "__" in name:
+            raise DeclarationError(
+                f"{declared.name} has a parameter named {name!r}, which scikit-learn would take for a method or a "
+                "fitted attribute. Give it another name."
+            )
+    if taken := {*declared.data} & {*SHARED, "self", "groups", "derived", "solvers", "forms", "progress"}:
+        raise DeclarationError(f"{declared.name} has data named {min(taken)!r}, which is taken. Give it another name.")
+
+
+def _constructor(declared: Declaration, shared: dict[str, tuple[Any, str]]) -> Callable[..., None]:
+    name, own = declared.name, [parameter.replace(annotation=_Parameter.empty) for parameter in declared.parameters]
+    others = [_Parameter(key, _Parameter.KEYWORD_ONLY, default=default) for key, (default, _) in shared.items()]
+    signature = inspect.Signature([_Parameter("self", _Parameter.POSITIONAL_OR_KEYWORD), *own, *others])
+
+    def __init__(*args: Any, **kwargs: Any) -> None:
+        try:
+            call = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            way = " To use weights, declare `*, sample_weight`." if "class_weight" in kwargs.keys() - shared else ""
+            raise TypeError(f"{name}() {error}.{way}") from None
+        call.apply_defaults()
+        vars(call.arguments.pop("self")).update(call.arguments)
+
+    __init__.__signature__ = signature  # type: ignore[attr-defined]
+    return __init__
+
+
+def _fit_method(declared: Declaration) -> Callable[..., Any]:
+    def fit(self: Model, X: Any, y: Any = None, sample_weight: Any = None, **data: Any) -> Model:
+        """Fit and certify. A model that is not certified at `tol` comes with a ConvergenceWarning."""
+        return self.fit_declared(X, y, sample_weight, data)
+
+    # scikit-learn reads from the signature which data a model takes.
+    defaults = {"self": _Parameter.empty, "X": _Parameter.empty, "y": _Parameter.empty if declared.takes_y else None}
+    defaults |= {"sample_weight": None} if declared.takes_weights else {}
+    arguments = [_Parameter(name, _Parameter.POSITIONAL_OR_KEYWORD, default=value) for name, value in defaults.items()]
+    arguments += [_Parameter(name, _Parameter.KEYWORD_ONLY) for name in declared.data]
+    fit.__signature__ = inspect.Signature(arguments)  # type: ignore[attr-defined]
+    return fit
+
+
+def _documented(own: str, shared: dict[str, tuple[Any, str]]) -> str:
+    lines = [f"{name} : default={default!r}\n    {meaning}" for name, (default, meaning) in shared.items()]
+    return "\n".join([own, "", "Other Parameters", "----------------", *lines, "", _ATTRIBUTES])
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("HingeSVM", "PinSVM", "EpsPinSVM", "RMM", "RRMM", "MarginClassifier"):  # where 0.1.0's pickles look
+        raise other_version("0.1.0")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

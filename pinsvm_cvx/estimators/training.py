@@ -1,50 +1,74 @@
-"""Training data as the solvers need it: checked, weighted, and split into two-class problems."""
+"""Training data as a declaration needs it: checked, weighted, and without the rows of weight zero."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from itertools import combinations
-from math import inf
-from numbers import Integral
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.utils import _safe_indexing
 
-from pinsvm_cvx.kernels import GramSpace, Kernel, LinearSpace, Space, kernel_space
-from pinsvm_cvx.kernels.functions import Matrix, dense
+from pinsvm_cvx.kernels.functions import Matrix
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.runtime.arguments import number
-
-KERNELS = ("rbf", "linear", "poly", "precomputed")
 
 
 @dataclass(eq=False)
 class Rows:
-    """The rows of positive weight. `kept` has their indices in the caller's X, or is None if that is all."""
+    """The rows of positive weight. `kept` has their indices in the caller's X, or is None if that is all.
+
+    Attributes
+    ----------
+    y
+        Each row's place among the `classes`, or its real target, or None for a detector.
+    sample_weight, weight
+        Before and after the class weights.
+    data, per_row
+        The declaration's other data, and the names of those that have an entry for each row.
+    """
 
     X: Matrix
-    codes: Array
-    classes: Array
+    y: Any
     sample_weight: Array | None
     weight: Array
-    class_weight: Array
-    kept: Array | None
+    classes: Any = None
+    class_weight: Any = None
+    kept: Array | None = None
+    data: dict[str, Any] = field(default_factory=dict)
+    per_row: tuple[str, ...] = ()
+
+    def subset(self, rows: Array, precomputed: bool) -> Rows:
+        return Rows(
+            self.X[rows][:, rows] if precomputed else self.X[rows],
+            None if self.y is None else self.y[rows],
+            None if self.sample_weight is None else self.sample_weight[rows],
+            self.weight[rows],
+            self.classes,
+            self.class_weight,
+            rows if self.kept is None else self.kept[rows],
+            data_of(self.data, self.per_row, rows),
+            self.per_row,
+        )
 
 
-@dataclass(eq=False)
-class Pair:
-    """The two-class problem of classes `first` (−1) and `second` (+1). A linear space lies about `centre`."""
+def data_of(data: dict[str, Any], per_row: tuple[str, ...], rows: Array) -> dict[str, Any]:
+    return {name: _safe_indexing(value, rows) if name in per_row else value for name, value in data.items()}
 
-    first: int
-    second: int
-    within: Array | None
-    kept: Array | None
-    y: Array
-    weight: Array
-    space: Space
-    centre: Array | None
+
+def checked_data(name: str, value: Any) -> Any:
+    """Lists and frames of numbers become arrays, as X does."""
+    if sparse.issparse(value):
+        value = sparse.csr_array(value)
+    elif isinstance(value, list | tuple) or hasattr(value, "iloc"):
+        try:
+            value = np.asarray(value)
+        except ValueError:  # ragged
+            return value
+    numbers = value.data if sparse.issparse(value) else value
+    if isinstance(numbers, np.ndarray) and numbers.dtype.kind == "f" and np.isnan(numbers).any():
+        raise ValueError(f"{name} holds NaN.")
+    return value
 
 
 def is_ready(X: Any, y: Any) -> bool:
@@ -56,30 +80,37 @@ def is_ready(X: Any, y: Any) -> bool:
     )
 
 
-def weighted_rows(X: Matrix, y: Array, sample_weight: Any, class_weight: Any, precomputed: bool) -> Rows:
-    """Drop the rows of weight zero, and number the classes of the others."""
-    if precomputed and X.shape[0] != X.shape[1]:
-        raise ValueError(f"With kernel='precomputed', X must be a square kernel matrix, not of shape {X.shape}.")
-    classes, codes = _numbered(y)
-    if len(classes) < 2:
-        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; a classifier needs two.")
-    given = None if sample_weight is None else checked_weights(sample_weight, len(y))
-    factors, weight = np.ones(len(classes)), np.ones(len(y)) if given is None else given
+def weighted_rows(X: Matrix, y: Array | None, sample_weight: Any) -> Rows:
+    given = None if sample_weight is None else checked_weights(sample_weight, X.shape[0])
+    return Rows(X, y, given, np.ones(X.shape[0]) if given is None else given)
+
+
+def with_classes(rows: Rows, class_weight: Any) -> Rows:
+    """Number the classes, and weight them."""
+    rows.classes, rows.y = _numbered(rows.y)
+    if len(rows.classes) < 2:
+        raise ValueError(f"y has only one class, {rows.classes.tolist()[0]!r}; a classifier needs two.")
+    rows.class_weight = np.ones(len(rows.classes))
     if class_weight is not None:
-        factors = _class_factors(class_weight, classes, np.bincount(codes, given))
-        weight = factors[codes] * weight
-    if weight.all():
-        return Rows(X, codes, classes, given, weight, factors, None)
-    kept = np.flatnonzero(weight)
-    present = np.unique(codes[kept])
-    if len(present) < 2:
-        empty = np.delete(classes, present).tolist()
-        raise ValueError(
-            f"All the weight of class {' and '.join(map(repr, empty))} is zero, which leaves no two classes."
-        )
-    X = X[kept][:, kept] if precomputed else X[kept]
-    given = None if given is None else given[kept]
-    return Rows(X, np.searchsorted(present, codes[kept]), classes[present], given, weight[kept], factors[present], kept)
+        rows.class_weight = _class_factors(class_weight, rows.classes, np.bincount(rows.y, rows.sample_weight))
+        rows.weight = rows.class_weight[rows.y] * rows.weight
+    return rows
+
+
+def of_positive_weight(rows: Rows, precomputed: bool) -> Rows:
+    """Drop the rows of weight zero, and any class that has no others."""
+    if rows.weight.all():
+        return rows
+    if not rows.weight.any():
+        raise ValueError("Every row has a weight of zero.")
+    rows = rows.subset(np.flatnonzero(rows.weight), precomputed)
+    if rows.classes is not None:
+        present, rows.y = np.unique(rows.y, return_inverse=True)
+        if len(present) < 2:
+            empty = " and ".join(map(repr, np.delete(rows.classes, present).tolist()))
+            raise ValueError(f"All the weight of class {empty} is zero, which leaves no two classes.")
+        rows.classes, rows.class_weight = rows.classes[present], rows.class_weight[present]
+    return rows
 
 
 def _numbered(y: Array) -> tuple[Array, Array]:
@@ -111,74 +142,3 @@ def _class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     if (unknown := [key for key in class_weight if key not in labels]) and not set(labels) <= set(class_weight):
         raise ValueError(f"class_weight names {unknown[0]!r}, which is not among the labels {labels}.")
     return np.array([number(f"class_weight[{label!r}]", class_weight.get(label, 1.0), least=0) for label in labels])
-
-
-def make_kernel(name: Any, gamma: Any, degree: Any, coef0: Any, rows: Rows) -> Kernel:
-    if not (callable(name) or (isinstance(name, str) and name in KERNELS)):
-        raise ValueError(f"kernel must be one of {', '.join(KERNELS)} or a callable, not {name!r}.")
-    if not (isinstance(degree, Integral) and int(degree) >= 0):
-        raise ValueError(f"degree must be an integer ≥ 0, not {degree!r}.")
-    d = rows.X.shape[1]
-    if not isinstance(gamma, str):
-        gamma = number("gamma", gamma, least=0)
-    elif gamma not in ("scale", "auto"):
-        raise ValueError(f"gamma must be 'scale', 'auto' or a number ≥ 0, not {gamma!r}.")
-    elif gamma == "scale" and name in ("rbf", "poly"):
-        variance = _variance(rows.X, rows.sample_weight)
-        gamma = 1 / (d * variance) if 1e-300 < variance < inf else 1.0
-    else:
-        gamma = 1 / d
-    name = clone(name) if hasattr(name, "get_params") else name  # set_params would change a fitted model
-    kernel = Kernel(name, gamma, int(degree), number("coef0", coef0))
-    kernel.check_range(rows.X)
-    return kernel
-
-
-def _variance(X: Matrix, weights: Array | None) -> float:
-    """The variance of all entries, with each row counted as often as its weight says."""
-    shares = np.full(X.shape[0], 1 / X.size if not sparse.issparse(X) else 1 / np.prod(X.shape))
-    if weights is not None:
-        shares *= weights / weights.mean()
-    mean = float((shares @ X).sum())
-    with np.errstate(over="ignore", invalid="ignore"):
-        if sparse.issparse(X):
-            stored = np.diff(X.indptr)
-            return float(shares.repeat(stored) @ (X.data - mean) ** 2 + shares @ (X.shape[1] - stored) * mean**2)
-        centred = X - mean
-        return float(shares @ np.einsum("ij,ij->i", centred, centred))
-
-
-def whole_space(kernel: Kernel, X: Matrix, compiled: bool, cache_size: float) -> Space:
-    if kernel.name == "linear":
-        return LinearSpace(X.toarray() if sparse.issparse(X) and 2 * X.nnz > np.prod(X.shape) else X)
-    if kernel.name == "precomputed":
-        return GramSpace(dense(X))
-    space = kernel_space(kernel, X, compiled)
-    if callable(kernel.name) and 8 * space.m**2 <= 2**20 * cache_size / 2:
-        return space.in_memory
-    return space
-
-
-def pairs(rows: Rows) -> list[tuple[int, int]]:
-    return list(combinations(range(len(rows.classes)), 2))
-
-
-def make_pair(rows: Rows, space: Space, first: int, second: int, fit_intercept: bool) -> Pair:
-    within, kept, codes, weight = None, rows.kept, rows.codes, rows.weight
-    if len(rows.classes) > 2:
-        within = np.flatnonzero((codes == first) | (codes == second))
-        kept = within if kept is None else kept[within]
-        codes, weight, space = codes[within], weight[within], space.subset(within)
-    centre = None
-    if fit_intercept and isinstance(space, LinearSpace) and space.radii[0] > 10 * space.radii[1]:
-        centre, space = _centred(space)
-    return Pair(first, second, within, kept, 2.0 * (codes == second) - 1, weight, space, centre)
-
-
-def _centred(space: LinearSpace) -> tuple[Array, LinearSpace]:
-    """The intercept absorbs a shift, and far from the origin w·x + b would cancel its own digits."""
-    X, centre = space.X, np.asarray(space.X[space.sample].mean(axis=0)).ravel()
-    if not sparse.issparse(X):
-        return centre, LinearSpace(X - centre)
-    centre[np.bincount(X.indices, minlength=space.d) < space.m] = 0  # only a full column can move and stay as sparse
-    return centre, LinearSpace(sparse.csr_array((X.data - centre[X.indices], X.indices, X.indptr), shape=X.shape))

@@ -24,7 +24,7 @@ from pinsvm_cvx.experiments.splits import Draw, Noise, derive_seed
 from pinsvm_cvx.experiments.store import Store
 from pinsvm_cvx.experiments.trial import Measure
 from pinsvm_cvx.experiments.workers import Runner, runner
-from pinsvm_cvx.reporting.errors import NotCertifiedWarning
+from pinsvm_cvx.reporting.warnings import NotCertifiedWarning
 
 
 def compare(

@@ -10,11 +10,11 @@ from scipy import sparse
 from sklearn.base import clone, is_regressor
 
 from pinsvm_cvx.data.sources import load, load_all
-from pinsvm_cvx.estimators import MarginClassifier
 from pinsvm_cvx.experiments.lssvm import LSSVM
 from pinsvm_cvx.experiments.nested import Nested
 from pinsvm_cvx.experiments.settings import kernel_of, last_step
 from pinsvm_cvx.experiments.splits import Noise, Source, as_dataset
+from pinsvm_cvx.formulations import MarginClassifier
 from pinsvm_cvx.losses import Loss
 
 

@@ -23,7 +23,7 @@ from pinsvm_cvx.experiments import imports
 from pinsvm_cvx.experiments.fingerprint import UNREADABLE, Contents, contents, versions
 from pinsvm_cvx.experiments.reads import FileDigests, Reads
 from pinsvm_cvx.experiments.splits import Source
-from pinsvm_cvx.reporting.errors import NotCertifiedWarning
+from pinsvm_cvx.reporting.warnings import NotCertifiedWarning
 
 Record = dict[str, Any]
 CRASH = {"error": "the worker process died, as it does in a crash or when memory runs out"}

@@ -15,7 +15,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, ParameterGrid, cross_val_score
 
 from pinsvm_cvx.data.datasets import Dataset
-from pinsvm_cvx.estimators import MarginEstimator
+from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.estimators.tuning import MarginClassifierCV
 from pinsvm_cvx.experiments.jobs import failure
 from pinsvm_cvx.experiments.settings import (
@@ -145,7 +145,7 @@ class Plan:
 
     def _cross_validated(self, model: Any, arguments: list[Setting], data: Dataset, folds: Any) -> tuple[NDArray, Any]:
         """Each setting's score, which is hugely negative if a fit failed, and whether its fits were certified."""
-        is_ours = isinstance(model, MarginEstimator)
+        is_ours = isinstance(model, Model)
         searcher = MarginClassifierCV if is_ours else GridSearchCV
         scoring = None if is_ours and self.scoring == "accuracy" else self.scoring  # a scorer costs a third of a fit
         points = [{name: [value] for name, value in setting.items()} for setting in arguments]

@@ -8,13 +8,15 @@ from typing import Any
 
 from sklearn.base import clone
 
-from pinsvm_cvx.estimators import RMM, RRMM, EpsPinSVM, HingeSVM, MarginClassifier, MarginEstimator, PinSVM
+from pinsvm_cvx.estimators.base import Model
+from pinsvm_cvx.estimators.relative import Relative
 from pinsvm_cvx.experiments.inputs import named_models
 from pinsvm_cvx.experiments.lssvm import LSSVM
 from pinsvm_cvx.experiments.nested import Nested
+from pinsvm_cvx.experiments.settings import full_name
+from pinsvm_cvx.formulations import RMM, RRMM, EpsPinSVM, HingeSVM, MarginClassifier, PinSVM
 from pinsvm_cvx.losses import Loss
-from pinsvm_cvx.losses.lookup import as_bad_input, find
-from pinsvm_cvx.modeling.problem import Relative
+from pinsvm_cvx.losses.lookup import as_bad_input, find, from_text, split_settings
 
 MODELS = {"hinge": HingeSVM, "pin": PinSVM, "eps-pin": EpsPinSVM, "rmm": RMM, "rrmm": RRMM}
 
@@ -28,7 +30,10 @@ def parse_models(texts: Iterable[str], stages: list[LSSVM | Nested]) -> dict[str
             tuned = {label: {"C", "gamma"} for label in stage.kernels(models)}
         else:
             plans = stage.plans(models)
-            tuned = {label: {key.replace("relative_gamma", "gamma") for key in plans[label].grid[0]} for label in plans}
+            tuned = {
+                label: {str(full_name(models[label], key)) for key in plans[label].grid[0] if key != "relative_C"}
+                for label in plans
+            }
         for label, _, given in parsed:
             if both := given & tuned.get(label, set()):
                 raise ValueError(f"the model {label!r} is given a {min(both)} that tuning would replace")
@@ -37,11 +42,11 @@ def parse_models(texts: Iterable[str], stages: list[LSSVM | Nested]) -> dict[str
 
 def parse_model(text: str) -> tuple[str, Any, set[str]]:
     """The label, the classifier, and the parameters that the text sets."""
-    name, *assignments = text.split(",")
+    name, assignments = split_settings(text)
     settings = dict(_assignment(assignment, "parameter=value") for assignment in assignments)
     label = settings.pop("name", text)
     values = {key: parse_value(value) for key, value in settings.items()}
-    made = _find(name.strip())
+    made = from_text(name, values) or _find(name)
     arguments = {}
     if isinstance(made, type) or inspect.isfunction(made):
         arguments = {key: values[key] for key in inspect.signature(made).parameters if key in values}
@@ -52,10 +57,10 @@ def parse_model(text: str) -> tuple[str, Any, set[str]]:
         values = {f"loss__{key}" if key in made.get_params() else key: value for key, value in values.items()}
         made = MarginClassifier(made)
     if not hasattr(made, "set_params"):
-        raise TypeError(f"{name} is neither a loss nor a scikit-learn classifier")
+        raise TypeError(f"{name} is neither a loss, a declared model nor a scikit-learn estimator")
     model = clone(made).set_params(**values)
-    if isinstance(model, MarginEstimator):
-        model._setting()  # a value out of range is bad input, and not a failed trial
+    if isinstance(model, Model):
+        model.check_parameters()  # a value out of range is bad input, and not a failed trial
     return label, model, set(values)
 
 
@@ -68,7 +73,7 @@ def _find(name: str) -> Any:
         return pkgutil.resolve_name(name if "." in name else f"sklearn.svm.{name.upper()}")
     except (ImportError, AttributeError, ValueError):
         raise ValueError(
-            f"unknown model {name!r}; give one of {', '.join(MODELS)}, svc, a loss of the catalogue, "
+            f"unknown model {name!r}; give one of {', '.join(MODELS)}, svc, a loss of the catalogue, a formula in u, "
             "a class such as sklearn.tree.DecisionTreeClassifier, or FILE.py:NAME"
         ) from None
 

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import clone
 
 from pinsvm_cvx.data.datasets import Dataset
-from pinsvm_cvx.estimators import HingeSVM, MarginEstimator
+from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.experiments.jobs import Record
 from pinsvm_cvx.experiments.lssvm import LSSVM
 from pinsvm_cvx.experiments.nested import Plan
@@ -28,6 +28,7 @@ from pinsvm_cvx.experiments.settings import (
     plain,
 )
 from pinsvm_cvx.experiments.splits import Draw, Source
+from pinsvm_cvx.formulations import HingeSVM
 from pinsvm_cvx.kernels.scale import scale_gamma
 
 Measure = Callable[[Any, Dataset], Mapping[str, float]]
@@ -109,7 +110,7 @@ def _between_halves(model: Any, data: Dataset, seed: int) -> Record:
 
 def _load_solver(model: Any) -> None:
     """Keep the loading of a solver out of the time of a worker's first trial."""
-    if isinstance(model, MarginEstimator):
+    if isinstance(model, Model):
         _fit_once(model.solver, "linear" if model.kernel == "linear" else "rbf")
 
 

@@ -1,43 +1,73 @@
-"""Positive semidefinite matrices: the test that a kernel gives one, and its factor."""
+"""The test that a kernel matrix is positive semidefinite, without which no duality gap is a bound."""
 
 import numpy as np
 from scipy import linalg
 
-from pinsvm_cvx.kernels.spaces import Space
+from pinsvm_cvx.kernels.spaces import GramSpace, Space
 from pinsvm_cvx.losses.function import EPS, Array
+from pinsvm_cvx.runtime.machine import require_memory
 
-TESTED_ROWS = 4000  # the test costs m³/3, which beyond this would outweigh the fit
-
-
-def check_definite(space: Space) -> list[str]:
-    """Refuse a kernel matrix with a negative eigenvalue, on which no gap is a bound. Returns notes."""
-    parts = -(-space.m // TESTED_ROWS)
-    for part in range(parts):
-        _check_matrix(space.block(np.arange(part, space.m, parts)))
-    return [f"The kernel was tested for definiteness on {parts} blocks of rows, not as a whole."] * (parts > 1)
+_COARSEST = 1e-3  # of the largest entry: an error beyond this is another matrix, not a rounded one
+_ROWS_FOR_AN_EIGENVALUE = 1500  # a refusal should not take much longer than the test
 
 
-def _check_matrix(K: Array) -> None:
-    """Spoils K."""
-    n, diagonal = len(K), K.diagonal().copy()
-    single = np.array_equal(K[:16], K[:16].astype(np.float32))  # computed in single precision, and rounded as such
-    slack = max(np.abs(diagonal).max(), 1e-300) * (4e-7 * n**0.5 if single else max(1e-10, 16 * EPS * n))
-    asymmetry = max(np.abs(K[k : k + 32, k:] - K[k:, k : k + 32].T).max() for k in range(0, n, 32))
-    if asymmetry > slack:
+def definite(space: Space) -> Space:
+    """The space, if its matrix passes; with a small ridge if only the rounding of its entries spoils it."""
+    m = space.m
+    require_memory(
+        9 * m**2,
+        f"Testing that this kernel is positive semidefinite on {m:,} rows",
+        "Use fewer rows, or a built-in kernel, which needs no test.",
+    )
+    K = space.block(np.arange(m))
+    diagonal = K.diagonal().copy()
+    largest = max(np.abs(diagonal).max(), 1e-300)
+    round_off = largest * max(1e-10, 16 * EPS * m)
+    asymmetry = max(np.abs(K[k : k + 32, k:] - K[k:, k : k + 32].T).max() for k in range(0, m, 32))
+    if asymmetry <= round_off and not _failing_minor(K, round_off):
+        return space
+
+    K = space.block(np.arange(m))
+    # Independent errors of at most δ in each entry move an eigenvalue by about 1.2·δ·√m; repeated rows add to that.
+    explained = max(4 * m**0.5 * min(_rounding_error(K, largest), _COARSEST * largest), round_off)
+    if asymmetry > explained:
         raise ValueError(f"The kernel matrix is not symmetric: K[i, j] and K[j, i] differ by up to {asymmetry:.3g}.")
-    np.fill_diagonal(K, diagonal + slack)
-    if linalg.lapack.dpotrf(K.T, lower=True, overwrite_a=True, clean=False)[1]:  # which leaves K's lower triangle
-        np.fill_diagonal(K, diagonal)
-        smallest = linalg.eigvalsh(K, lower=True, subset_by_index=(0, 0))[0]
-        raise ValueError(
-            f"The kernel matrix is not positive semidefinite: its smallest eigenvalue is {smallest:.6g}, so the "
-            "problem is not convex. Use another kernel, or clip the negative eigenvalues."
-        )
+    require_memory(17 * m**2, f"Mending this kernel matrix of {m:,} rows", "Pass it in double precision.")
+    K = (K + K.T) / 2
+    for ridge in explained * np.array([1 / 64, 1 / 16, 1 / 4, 1]):
+        if not (order := _failing_minor(K.copy(), ridge)):
+            np.fill_diagonal(K, diagonal + ridge)
+            return GramSpace(K, ridge)
+    n = min(m, max(order, _ROWS_FOR_AN_EIGENVALUE))
+    smallest = linalg.eigvalsh(K[:n, :n], subset_by_index=(0, 0))[0]
+    raise ValueError(
+        f"The kernel matrix is not positive semidefinite: its smallest eigenvalue is {'at most ' * (n < m)}"
+        f"{smallest:.6g}, so the problem is not convex. Use another kernel, or clip the negative eigenvalues."
+    )
 
 
-def factor(K: Array) -> Array:
-    """Φ with K = ΦΦᵀ, by pivoted Cholesky. The rank is cut at round-off only: a coarser cut shows in the gap."""
-    L, pivots, rank, _ = linalg.lapack.dpstrf(K, tol=8 * EPS * K.diagonal().max(), lower=True)
-    Phi = np.zeros((len(K), max(rank, 1)))
-    Phi[pivots - 1, :rank] = np.tril(L[:, :rank])
-    return Phi
+def _failing_minor(K: Array, ridge: float) -> int:
+    """The order of the first leading block of K + ridge·I that is not positive definite, or 0. Spoils K."""
+    np.fill_diagonal(K, K.diagonal() + ridge)
+    return linalg.lapack.dpotrf(K.T, lower=True, overwrite_a=True, clean=False)[1]
+
+
+def _rounding_error(K: Array, largest: float) -> float:
+    """The most by which an entry is off, going by the digits that the entries have.
+
+    It is never less than single precision's, since a matrix computed in that may since have been scaled.
+    """
+    entries = np.unique(K[:: max(1, len(K) // 16), :: max(1, len(K) // 64)])
+    errors = [2.0**-23 * largest]
+    with np.errstate(over="ignore"):
+        if np.array_equal(entries, entries.astype(np.float16)):
+            errors.append(2.0**-11 * largest)
+    for style, unit in (("f", 1.0), ("e", 10 ** np.floor(np.log10(largest)))):
+        for digits in range(9):
+            written = np.array([float(f"{entry:.{digits}{style}}") for entry in entries])
+            if np.array_equal(written.astype(np.float32), entries.astype(np.float32)) and (
+                np.array_equal(written, entries) or np.array_equal(entries, entries.astype(np.float32))
+            ):
+                errors.append(0.5 * unit * 10.0**-digits)
+                break
+    return max(errors)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
+from pinsvm_cvx.kernels.objects import as_given
 from pinsvm_cvx.losses.function import Array
 
 Matrix = Any  # a dense array or a sparse CSR matrix
@@ -32,7 +33,7 @@ class Kernel:
 
     def __call__(self, A: Matrix, B: Matrix) -> Array:
         if callable(self.name):
-            return _checked(self.name(A, B), (A.shape[0], B.shape[0]))
+            return _checked(self.name(as_given(A), as_given(B)), (A.shape[0], B.shape[0]))
         if self.name == "rbf":
             K = _squared_distances(A, B, self.gamma)
             K *= -self.gamma

@@ -6,10 +6,10 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from pinsvm_cvx.kernels.functions import LARGEST_EXPONENT, Kernel, Matrix, dense, squared_norms
-from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.losses.function import EPS, Array
 
 _CHUNK = 1_000_000  # kernel values held at a time by a product
 
@@ -18,6 +18,7 @@ class Space(ABC):
     """The rows φ(x_i). A vector w is held as coefficients, w = Σ w_i φ(x_i), except in `LinearSpace`."""
 
     m: int
+    ridge = 0.0  # what was added to the diagonal of a rounded kernel matrix
 
     @abstractmethod
     def block(self, rows: Array, dtype: type = np.float64) -> Array:
@@ -49,7 +50,16 @@ class Space(ABC):
     @property
     def in_memory(self) -> Space:
         """The space with its whole matrix at hand, as cvxpy needs it."""
-        return self
+        return self if isinstance(self, LinearSpace | GramSpace) else self._whole
+
+    @cached_property
+    def _whole(self) -> GramSpace:
+        return GramSpace(self.block(np.arange(self.m)), self.ridge)
+
+    @cached_property
+    def factor(self) -> tuple[Array, Array]:
+        """`pivoted_cholesky` of K, kept for the next fit on these rows."""
+        return pivoted_cholesky(self.block(np.arange(self.m)))
 
     def term_size(self, w: Array) -> float:
         """The size of the terms that are summed in w·φ(x_i), which sets its round-off."""
@@ -112,12 +122,23 @@ class LinearSpace(Space):
         sample = self.X[self.sample]
         return float(np.mean(abs(sample) @ np.abs(w)))
 
+    @cached_property
+    def centred(self) -> tuple[Array, LinearSpace] | None:
+        """A centre and the rows about it, if they lie so far from the origin that w·x + b would cancel its digits."""
+        if self.radii[0] <= 10 * self.radii[1]:
+            return None
+        X, centre = self.X, np.asarray(self.X[self.sample].mean(axis=0)).ravel()
+        if not sparse.issparse(X):
+            return centre, LinearSpace(X - centre)
+        centre[np.bincount(X.indices, minlength=self.d) < self.m] = 0  # only a full column can move and stay as sparse
+        return centre, LinearSpace(sparse.csr_array((X.data - centre[X.indices], X.indices, X.indptr), shape=X.shape))
+
 
 class GramSpace(Space):
     """A kernel matrix that is held in memory."""
 
-    def __init__(self, K: Array) -> None:
-        self.K, self.m = K, len(K)
+    def __init__(self, K: Array, ridge: float = 0.0) -> None:
+        self.K, self.m, self.ridge = K, len(K), ridge
 
     def block(self, rows: Array, dtype: type = np.float64) -> Array:
         block: Array = np.empty((len(rows), len(rows)), dtype)
@@ -130,7 +151,7 @@ class GramSpace(Space):
         return c[rows] @ self.K[rows] if 8 * len(rows) < self.m else self.K @ c
 
     def subset(self, rows: Array) -> GramSpace:
-        return GramSpace(self.block(rows))
+        return GramSpace(self.block(rows), self.ridge)
 
 
 class KernelSpace(Space):
@@ -138,10 +159,6 @@ class KernelSpace(Space):
 
     def __init__(self, kernel: Kernel, X: Matrix) -> None:
         self.kernel, self.X, self.m = kernel, X, X.shape[0]
-
-    @cached_property
-    def in_memory(self) -> GramSpace:
-        return GramSpace(self.block(np.arange(self.m)))
 
     def cross(self, B: Matrix) -> Array:
         """K(B, X)."""
@@ -165,6 +182,39 @@ class KernelSpace(Space):
 
     def subset(self, rows: Array) -> KernelSpace:
         return KernelSpace(self.kernel, self.X[rows])
+
+
+class SumSpace(Space):
+    """Rows that combine those of other spaces: K = Σ_k M_k K_k M_kᵀ for sparse matrices M_k."""
+
+    def __init__(self, parts: list[tuple[Matrix, Space]]) -> None:
+        self.parts, self.m = parts, parts[0][0].shape[0]
+        self.ridge = max(space.ridge for _, space in parts)
+
+    def block(self, rows: Array, dtype: type = np.float64) -> Array:
+        total = np.zeros((len(rows), len(rows)))
+        for M, space in self.parts:
+            M = M[rows]
+            if len(used := np.unique(M.indices)):
+                total += M[:, used] @ (M[:, used] @ space.block(used)).T
+        return total.astype(dtype, copy=False)
+
+    def combine(self, c: Array, dtype: type = np.float64) -> Array:
+        return np.sum([M @ space.combine(M.T @ c, dtype) for M, space in self.parts], axis=0)
+
+    def subset(self, rows: Array) -> SumSpace:
+        return SumSpace([(M[rows], space) for M, space in self.parts])
+
+
+def pivoted_cholesky(K: Array) -> tuple[Array, Array]:
+    """Φ with K = ΦΦᵀ, and the rows in which Φ is lower triangular.
+
+    The rank is cut at round-off only: a coarser cut shows in the gap.
+    """
+    L, pivots, rank, _ = linalg.lapack.dpstrf(K, tol=8 * EPS * K.diagonal().max(), lower=True)
+    Phi = np.zeros((len(K), max(rank, 1)))
+    Phi[pivots - 1, :rank] = np.tril(L[:, :rank])
+    return Phi, pivots[:rank] - 1
 
 
 def kernel_space(kernel: Kernel, X: Matrix, compiled: bool = True) -> KernelSpace:

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pinsvm_cvx.reporting.errors import CannotRun
+
 if TYPE_CHECKING:
     import cvxpy as cp
 
@@ -22,7 +24,7 @@ Interval = tuple[float, float]
 EPS = float(np.finfo(float).eps)
 
 
-class NotConic(ValueError):
+class NotConic(CannotRun):
     """A convex function that cvxpy's atoms cannot state. Only the native solver can take it."""
 
 
@@ -102,6 +104,10 @@ class ConvexFunction(ABC):
     def pieces(self) -> list[Piece]:
         """The intervals on which L is one polynomial, from left to right; none unless it is piecewise quadratic."""
         return []
+
+    def unreached(self, u: Array, margin: float = 1e-4) -> list[Piece]:
+        """The pieces with no u further than `margin` inside them: a fit says nothing about these."""
+        return [p for p in self.pieces() if not np.any((p.low + margin < u) & (u < p.high - margin))]
 
     def within_domain(self, u: cp.Expression) -> list[cp.Constraint]:
         low, high = self.domain

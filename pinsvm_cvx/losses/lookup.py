@@ -86,7 +86,7 @@ def _setting(assignment: str) -> tuple[str, Any]:
 
 
 def from_file(path: Path, member: str = "") -> Any:
-    """Run a user's file and return what it calls `member`; without one, the only loss or family that it defines."""
+    """Run a user's file and return what it calls `member`; without one, the only model or loss that it defines."""
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}")
     if (folder := str(path.resolve().parent)) not in sys.path:
@@ -95,13 +95,18 @@ def from_file(path: Path, member: str = "") -> Any:
         namespace = runpy.run_path(str(path))
     if member in namespace:
         return namespace[member]
-    found = [name for name, value in namespace.items() if _is_own_loss(value)]
+    found = [name for name, value in namespace.items() if _is_own_loss(value) or _is_own_model(value)]
+    found = [name for name in found if _is_own_model(namespace[name])] or found  # a model may come with its loss
     if len(found) == 1 and not member:
         return namespace[found[0]]
-    choices = f"name one as {path}:NAME, from {', '.join(found)}" if found else "it defines no Loss and no Loss.family"
-    raise ValueError(f"{path} has no {repr(member) if member else 'single loss'}; {choices}")
+    choices = f"name one as {path}:NAME, from {', '.join(found)}" if found else "it defines no loss and no model"
+    raise ValueError(f"{path} has no {repr(member) if member else 'single loss or model'}; {choices}")
 
 
 def _is_own_loss(value: Any) -> bool:
     is_family = getattr(value, "__code__", None) is losses.hinge.__code__  # what Loss.family returns
     return isinstance(value, Loss) or (is_family and value not in CATALOGUE.values())
+
+
+def _is_own_model(value: Any) -> bool:
+    return isinstance(value, type) and hasattr(value, "declaration") and value.__module__ == "<run_path>"

@@ -182,10 +182,6 @@ class PLQ(ConvexFunction):
     def curve(self) -> Curve:
         return Curve([(p.low, p.high, linear([(p.a, raised(U, 2)), (p.b, U)], p.c)) for p in self._pieces])
 
-    def unreached(self, u: Array, margin: float = 1e-4) -> list[Piece]:
-        """The pieces with no u further than `margin` inside them: a fit says nothing about these."""
-        return [p for p in self._pieces if not np.any((p.low + margin < u) & (u < p.high - margin))]
-
     def elementwise(self, u: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
         """The tangent at the centre, plus a kink or a Huber function for each stretch of the graph beyond it."""
         import cvxpy as cp

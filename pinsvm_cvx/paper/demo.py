@@ -2,7 +2,7 @@
 
 from pinsvm_cvx import plots
 from pinsvm_cvx.data.datasets import Dataset
-from pinsvm_cvx.estimators import RMM, RRMM, EpsPinSVM, HingeSVM, PinSVM
+from pinsvm_cvx.formulations import RMM, RRMM, EpsPinSVM, HingeSVM, PinSVM
 from pinsvm_cvx.paper.figures.common import Drawing, finish, letter, panels
 
 

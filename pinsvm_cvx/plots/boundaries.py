@@ -55,7 +55,7 @@ def decision_boundary(
     y: ArrayLike,
     ax: Axes | None = None,
     *,
-    margins: bool = True,
+    margins: bool | None = None,
     bound: bool = True,
     mark: str | Iterable[str] | None = "auto",
     shade: bool = False,
@@ -76,7 +76,8 @@ def decision_boundary(
     X, y
         The points.
     margins, bound : bool
-        Whether to draw f = ±1, and f = ±R if the model has a spread bound.
+        Whether to draw f = ±1, and f = ±R if the model has a spread bound. By default the margins are left out
+        for a declared model whose loss is not one of 1 − y·f, since f = ±1 then means nothing.
     mark : str, list of str or None
         The sets for `mark_points`. "auto" is S₀ and the points at the bound, if X is what the model was fitted on.
     shade : bool
@@ -88,6 +89,8 @@ def decision_boundary(
         ``show_points=False``.
     """
     P, labels = plane_points(X, y)
+    if margins is None:
+        margins = getattr(final_step(model), "has_unit_margin_", True)
     limits = around(P) if limits is None else limits
     grid = Grid.over(limits)
     Z = like(X, grid.points)
@@ -156,7 +159,9 @@ def _regions(ax: Axes, grid: Grid, predicted: NDArray, classes: NDArray) -> None
 def _is_training_data(model: Any, X: Any, y: NDArray) -> bool:
     """The certificate's sets are row numbers, which mean nothing for other data."""
     certificate = getattr(final_step(model), "certificate_", None)
-    if certificate is None or len(model.classes_) != 2 or certificate.rows[-1] >= len(y):
+    if certificate is None or len(getattr(model, "classes_", ())) != 2 or getattr(certificate, "rows", None) is None:
+        return False
+    if certificate.rows[-1] >= len(y):
         return False
     u = 1 - np.where(y == model.classes_[1], 1, -1) * model.decision_function(X)
     return np.allclose(u[certificate.rows], certificate.u, rtol=1e-4, atol=1e-4)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from pinsvm_cvx.plots import style
 from pinsvm_cvx.plots.boundaries import level_lines
 from pinsvm_cvx.plots.plane import Grid, Limits, around, dense, final_step, like, plane_points
+from pinsvm_cvx.reporting.text import plot_text
 from pinsvm_cvx.runtime.arguments import number
 
 if TYPE_CHECKING:
@@ -60,28 +62,38 @@ def margin_density(
 def kkt(model: Any, ax: Axes | None = None, *, legend: bool = True) -> Axes:
     """Draw each row's multiplier λ against u = 1 − y·f over the graph of C·∂L; at the optimum all lie on it.
 
-    With unequal weights the height is λ_i/C_i. A spread bound shows as vertical ends of the graph.
+    With unequal weights the height is λ_i/C_i. A spread bound shows as vertical ends of the graph. A model
+    with several losses has a graph for each, against that loss's own argument.
     """
     certificate = getattr(final_step(model), "certificate_", None)
     if certificate is None or hasattr(certificate, "pairs"):
-        raise ValueError("kkt needs a fitted two-class model of this package.")
-    u, s, C = certificate.u, certificate.s, certificate.C
-    if certificate.steps:
+        raise ValueError("kkt needs a fitted two-class model of this package, or a regressor or detector.")
+    parts = getattr(certificate, "parts", {"": certificate})
+    if any(not part.groups for part in parts.values()):
+        raise ValueError("kkt needs a model that is a sum of losses, and this one has cones.")
+    groups = [(name, part, *group) for name, part in parts.items() for group in part.groups]
+    first, ax = groups[0][1], style.axes(ax)
+    if first.steps:
         scale, height, graph = 1.0, "slope in the last convex step", r"$\partial L$ of the convex part"
-    elif np.ptp(C) > 0:
-        s, scale, height, graph = certificate.lam / C, 1.0, r"$\lambda_i / C_i$", r"$\partial L(u)$"
+    elif len(groups) > 1 or np.ptp(first.C) > 0:
+        scale, height, graph = 1.0, r"$\lambda_i / C_i$", r"$\partial L(u)$"
     else:
-        s, scale, height, graph = certificate.lam / C, C[0], r"$\lambda$", r"$C\,\partial L(u)$"
+        scale, height, graph = first.C[0], r"$\lambda$", r"$C\,\partial L(u)$"
 
-    # Minty's parametrisation: z = u + step·s runs once along the graph, its vertical stretches included.
-    width, rise = np.ptp(u) or 1.0, np.ptp(s) or 1.0
-    step = width / rise
-    z = np.linspace(u.min() + step * s.min() - 0.08 * width, u.max() + step * s.max() + 0.08 * width, 2001)
-    along = certificate.L.prox(z, step)
-    ax = style.axes(ax)
-    ax.plot(along, scale * (z - along) / step, color=style.GREY, linewidth=1, label=graph)
-    ax.plot(u, scale * s, "o", color=style.BLUE, mfc="none", mew=0.8, label="rows", rasterized=len(u) > 5000)
-    ax.set(xlabel="$u = 1 - yf(x)$", ylabel=height)
+    width, rise = (np.ptp(np.concatenate([getattr(part, x) for part in parts.values()])) or 1.0 for x in "us")
+    step, colours = width / rise, cycle((style.BLUE, style.RED, style.GREEN, style.ORANGE, style.PURPLE))
+    for k, (name, part, rows, L) in enumerate(groups):
+        u, s, colour = part.u[rows], part.s[rows], next(colours)
+        # Minty's parametrisation: z = u + step·s runs once along the graph, its vertical stretches included.
+        z = np.linspace(u.min() + step * s.min() - 0.08 * width, u.max() + step * s.max() + 0.08 * width, 2001)
+        along, line = L.prox(z, step), style.GREY if len(groups) == 1 else colour
+        ax.plot(along, scale * (z - along) / step, color=line, linewidth=1, label=None if k else graph)
+        label = (
+            "rows" if len(groups) == 1 else plot_text(f"{name + ': ' if name else ''}{len(u)} row{'s' * (len(u) > 1)}")
+        )
+        ax.plot(u, scale * s, "o", color=colour, mfc="none", mew=0.8, label=label, rasterized=len(u) > 5000)
+    is_margin = first.rows is not None and hasattr(model, "classes_")
+    ax.set(xlabel="$u = 1 - yf(x)$" if is_margin else "$u$", ylabel=height)
     if legend:
         style.add_legend(ax)
     return ax

@@ -4,6 +4,10 @@ from math import inf, isinf
 from numbers import Real
 
 
+class BadNumber(ValueError):
+    """An argument is not a number in its range."""
+
+
 def number(
     name: str,
     value: object,
@@ -19,4 +23,4 @@ def number(
         if (x > above or above == -inf) and least <= x <= most and not (finite and isinf(x)):
             return x
     limits = [f" {sign} {end:g}" for sign, end in ((">", above), ("≥", least), ("≤", most)) if not isinf(end)]
-    raise ValueError(f"{name} must be a {'finite ' * finite}number{' and'.join(limits)}, not {value!r}.")
+    raise BadNumber(f"{name} must be a {'finite ' * finite}number{' and'.join(limits)}, not {value!r}.")

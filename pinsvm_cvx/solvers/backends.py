@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
+from importlib.metadata import metadata
 from typing import Any
 
-from pinsvm_cvx.solvers.result import CannotRun
+from pinsvm_cvx.reporting.errors import CannotRun
+
+_SMALL_SIZE = 100_000  # entries
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,10 @@ class Backend:
         The names of its options.
     accuracies
         What to ask of it for a given `tol`, in the order tried.
+    most_iterations
+        Its limit, where the user sets none; 0 leaves it to the solver.
+    no_verdicts
+        The options that keep it from calling a problem infeasible, for one that is known to have a solution.
     was_interrupted
         Whether it caught Ctrl-C itself, which cvxpy would report as a failure.
     """
@@ -26,14 +33,19 @@ class Backend:
     tolerances: tuple[str, ...] = ()
     iterations: str | None = None
     accuracies: Callable[[float], tuple[float, ...]] = lambda tol: (tol,)
+    most_iterations: int = 0
     fixed: dict[str, Any] = field(default_factory=dict)
+    no_verdicts: dict[str, Any] = field(default_factory=dict)
     was_interrupted: Callable[[Any], bool] = lambda answer: False
 
-    def options(self, accuracy: float, max_iter: int | None) -> dict[str, Any]:
+    def options(self, accuracy: float, max_iter: int | None, size: int, has_a_solution: bool) -> dict[str, Any]:
+        """For a problem whose matrix has `size` entries."""
         if max_iter and not self.iterations:
             raise ValueError("max_iter is not known for this solver: pass its own option in solver_options.")
-        limit = {self.iterations: max_iter} if self.iterations and max_iter else {}
-        return self.fixed | dict.fromkeys(self.tolerances, accuracy) | limit
+        options = self.fixed | dict.fromkeys(self.tolerances, accuracy) | (self.no_verdicts if has_a_solution else {})
+        # On a small problem iterations are cheap, so more are allowed.
+        limit = max_iter or self.most_iterations * min(max(_SMALL_SIZE // max(size, 1), 1), 20)
+        return options | ({self.iterations: limit} if self.iterations and limit else {})
 
 
 def _interior(tol: float) -> tuple[float, ...]:
@@ -45,7 +57,7 @@ def _first_order(tol: float) -> tuple[float, ...]:
     return 1e-5, 1e-7, 1e-10
 
 
-_NEVER = 1e-30  # the problems are known to have a solution, so a verdict of infeasible would be a scaling artefact
+_NEVER = 1e-30  # where a problem is known to have a solution, a verdict of infeasible would be a scaling artefact
 
 BACKENDS = {
     "CLARABEL": Backend(
@@ -53,14 +65,16 @@ BACKENDS = {
         ("tol_gap_abs", "tol_gap_rel", "tol_feas"),
         "max_iter",
         _interior,
-        {"tol_infeas_abs": _NEVER, "tol_infeas_rel": _NEVER},
+        no_verdicts={"tol_infeas_abs": _NEVER, "tol_infeas_rel": _NEVER},
     ),
     "OSQP": Backend(
         "osqp",
         ("eps_abs", "eps_rel"),
         "max_iter",
         _first_order,
-        {"max_iter": 20_000, "eps_prim_inf": _NEVER, "eps_dual_inf": _NEVER},
+        20_000,
+        {"adaptive_rho_tolerance": 20.0},  # at its own 5, the step size keeps changing and a linear dual never ends
+        {"eps_prim_inf": _NEVER, "eps_dual_inf": _NEVER},
         lambda answer: answer.info.status == "interrupted",
     ),
     "SCS": Backend(
@@ -68,16 +82,17 @@ BACKENDS = {
         ("eps_abs", "eps_rel"),
         "max_iters",
         _first_order,
-        {"max_iters": 20_000},
-        lambda answer: answer["info"]["status_val"] == -5,
+        20_000,
+        was_interrupted=lambda answer: answer["info"]["status_val"] == -5,
     ),
     "PIQP": Backend(
         "piqp", ("eps_abs", "eps_rel", "eps_duality_gap_abs", "eps_duality_gap_rel"), "max_iter", _interior
     ),
     "ECOS": Backend("ecos", ("abstol", "reltol", "feastol"), "max_iters", _interior),
     "CVXOPT": Backend("cvxopt", ("abstol", "reltol", "feastol"), "max_iters", _interior),
-    "HIGHS": Backend("highspy", iterations="qp_iteration_limit", fixed={"qp_iteration_limit": 100_000}),
+    "HIGHS": Backend("highspy", iterations="qp_iteration_limit", most_iterations=100_000),
     "PROXQP": Backend("proxsuite", ("eps_abs",), "max_iter", _first_order),
+    "SDPA": Backend("sdpa-python"),
     "MOSEK": Backend("mosek"),
     "GUROBI": Backend("gurobipy"),
 }
@@ -95,10 +110,13 @@ def backend(name: str) -> Backend:
     import cvxpy as cp
 
     key = name.upper()
-    entry = BACKENDS.get(key, Backend(f"'cvxpy[{key}]'"))
     if key in installed():
-        return entry
+        return BACKENDS.get(key, Backend(""))
     if key in cp.settings.SOLVERS:
-        raise CannotRun(f"solver {name!r} is not installed. Install it with: pip install {entry.install}")
+        extras = metadata("cvxpy").get_all("Provides-Extra") or []
+        extra = key.lower().replace("_", "-")
+        package = BACKENDS[key].install if key in BACKENDS else f"'cvxpy[{extra}]'" if extra in extras else None
+        way = f"Install it with: pip install {package}" if package else "cvxpy's installation guide says how to get it."
+        raise CannotRun(f"solver {name!r} is not installed. {way}")
     names = ", ".join(["auto", "native", *sorted(map(str.lower, installed()))])
     raise ValueError(f"solver {name!r} is unknown. Choose from: {names}.")

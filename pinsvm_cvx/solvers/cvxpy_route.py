@@ -1,123 +1,150 @@
-"""Solve through cvxpy: ask, snap, certify; then polish, and ask for more, until the certificate holds."""
+"""Solve through cvxpy: ask, certify, polish; and ask for more until the certificate holds."""
 
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from math import inf
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.constraints import Equality
 
-from pinsvm_cvx.certificates.certificate import certify
-from pinsvm_cvx.kernels import LinearSpace
-from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.losses.plq import PLQ
-from pinsvm_cvx.modeling.problem import Problem
+from pinsvm_cvx.duality import short
+from pinsvm_cvx.duality.program import Program
+from pinsvm_cvx.modeling.form import Form
+from pinsvm_cvx.modeling.solution import Solution
+from pinsvm_cvx.reporting.errors import CannotRun, NoSolution, SolverFailure
 from pinsvm_cvx.runtime.machine import interruptibly
 from pinsvm_cvx.solvers.backends import Backend, backend
-from pinsvm_cvx.solvers.programs import Program, Programs, build
-from pinsvm_cvx.solvers.result import CannotRun, Fit, Options, SolverFailure, better
+from pinsvm_cvx.solvers.polish import candidates
+from pinsvm_cvx.solvers.result import Fit, Options, Problem, better
 
-_FAR_BOUND = 1e3  # an R beyond this rarely binds, and ruins a solver's scaling
-_NEAR = 0.1  # a solver that ran out of iterations further off than this has not solved the problem
+BY_HAND = "the dual written by hand"
+_FAR_BOUND = 1e3  # a bound this many times the size of u rarely binds, and ruins a solver's scaling
+_VALUE_ERROR = 100  # a solver's optimal value may be off by this many times the accuracy asked of it
 
 
-def solve(problem: Problem, options: Options, programs: Programs | None = None) -> Fit:
-    problem = replace(problem, space=problem.space.in_memory)
-    entry, best, n_iter, failure = backend(options.solver), None, 0, ""
-    for stated in _statements(problem):
-        program = programs.get(stated, options.form) if programs else build(stated, options.form)
+class _Verdict(SolverFailure):
+    """The solver calls the problem infeasible or unbounded."""
+
+
+class _Refusal(SolverFailure):
+    """The solver raised an error of its own."""
+
+
+def solve(problem: Problem, options: Options, by_hand: Program | None = None) -> Fit:
+    entry, best, n_iter, failure = backend(options.solver), None, 0, None
+    if isinstance(problem, Form):
+        short.check_size(problem)
+        problem = replace(problem, space=problem.space.in_memory)
+    size = short.size(problem) if isinstance(problem, Form) else problem.A.nnz
+    for program in _programs(problem, options.form, by_hand):
         for accuracy in entry.accuracies(options.tol):
-            settings = entry.options(accuracy, options.max_iter) | options.solver_options
+            settings = entry.options(accuracy, options.max_iter, size, problem.has_a_solution)
+            settings |= options.solver_options
             try:
-                w, lam = _run(program, entry, options, settings)
+                solution = run(program, entry, options, settings)
             except SolverFailure as error:
-                failure = str(error)
+                failure = error
+                if isinstance(error, _Refusal):
+                    break
                 continue
             steps = program.problem.solver_stats.num_iters or 0
             n_iter += steps
-            ran_out = program.problem.status == cp.USER_LIMIT or steps >= (options.max_iter or inf)
+            ran_out = program.problem.status == cp.USER_LIMIT or steps >= settings.get(entry.iterations or "", inf)
             cut_short = ran_out and bool(options.max_iter or options.solver_options)  # by the user's own limit
-            for fit in _candidates(problem, w, lam, options, 0.0 if cut_short else _NEAR if ran_out else inf):
-                if program.problem.status == cp.OPTIMAL and not options.solver_options:
-                    fit.certificate.claimed = float(program.problem.value), accuracy
-                best = better(best, fit)
-                if best.certificate.ok:
+            for fit in candidates(problem, solution, options, may_polish=not cut_short):
+                if program.hand_sign and not ran_out and fit.certificate.ok:
+                    discrepancies = value_by_hand(fit.certificate, program, accuracy)
+                    fit = replace(fit, certificate=fit.certificate.failing(*discrepancies))
+                if (best := better(best, fit)).certificate.ok:
                     break
             assert best is not None
-            best.n_iter = n_iter
-            if best.certificate.ok or cut_short:
-                return best
-            if ran_out:  # it would only retrace its steps
+            if best.certificate.ok or ran_out:  # at its limit, it would only retrace its steps
                 break
+        if best and (best.certificate.ok or cut_short):
+            break
+    if not (best and (best.certificate.ok or cut_short)) and not problem.has_a_solution:
+        _refuse_if_unsolvable(problem)
     if best is None:
+        whose = "written by hand" if by_hand and options.form == "dual" else "of this model"
+        advice = "Rescale the features, or try the other form or solver='auto'."
+        if isinstance(failure, _Verdict) and by_hand and options.form == "dual":
+            advice = "The primal has a solution, so look for a wrong sign or a missing constraint. " + advice
+        elif isinstance(failure, _Refusal):
+            advice = ""
         raise SolverFailure(
-            f"{options.solver} returned no solution for the {options.form} of {problem.model.loss.name} ({failure}). "
-            + (problem.model.doubt or "Rescale the features, or try the other form or solver='auto'")
-            + "."
+            f"{options.solver} returned no solution for the {options.form} {whose} ({failure}). {advice}".strip()
         )
-    return best
+    return replace(best, solver=options.solver.lower(), form=options.form, n_iter=n_iter)
 
 
-def _statements(problem: Problem) -> Iterator[Problem]:
-    """What to hand to the solver. Its answer is certified for the problem as given either way."""
-    if _FAR_BOUND < problem.model.R < inf and (free := problem.with_bound(inf)).is_bounded:
-        yield free
-    yield problem
+def value_by_hand(certificate: Any, solved: Program, accuracy: float) -> tuple[tuple[str, str], ...]:
+    """A discrepancy, unless a solved dual written by hand has the certified optimal value."""
+    value = solved.hand_sign * float(solved.problem.value)
+    size = 1 + abs(certificate.primal) + (getattr(certificate, "norm_w", None) or 0.0) ** 2
+    if abs(value - certificate.primal) <= certificate.gap + _VALUE_ERROR * max(accuracy, 1e-8) * size:
+        return ()
+    return ((BY_HAND, f"The dual written by hand has the value {value:.8g}, and the model {certificate.primal:.8g}."),)
 
 
-def _run(program: Program, entry: Backend, options: Options, settings: dict) -> tuple[Array | None, Array]:
-    stated = program.problem
+def _programs(problem: Problem, form: str, by_hand: Program | None) -> Iterator[Program]:
+    """What to hand to the solver, in turn. Its answer is certified for the problem as given."""
+    if not isinstance(problem, Form):
+        yield problem.primal() if form == "primal" else problem.dual()
+        return
+    state, unit = short.primal if form == "primal" else short.dual, short.Units.natural(problem)
+    if relaxed := problem.without_bounds_beyond(_FAR_BOUND):
+        yield state(relaxed, unit)
+    yield by_hand if by_hand and form == "dual" else state(problem, unit)
+
+
+def _refuse_if_unsolvable(problem: Problem) -> None:
+    """Ask Clarabel about the primal, whose verdicts come with proofs. Other solvers' are often false."""
+    program = short.primal(problem, short.Units.natural(problem)) if isinstance(problem, Form) else problem.primal()
     try:
-        data, chain, inverse = stated.get_problem_data(options.solver.upper(), solver_opts=dict(settings))
+        run(program, backend("clarabel"), Options("clarabel"), {})
+    except _Verdict:
+        if program.problem.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):
+            raise NoSolution(
+                "is infeasible: no function meets all its constraints on these rows. (A hard margin needs classes "
+                "that the kernel separates.)"
+            ) from None
+        raise NoSolution(
+            "is unbounded: its objective improves without limit. Look for a wrong sign, a missing constraint or "
+            "norm, or a parameter out of its range."
+        ) from None
+    except SolverFailure:
+        pass
+
+
+def run(program: Program, entry: Backend, options: Options, settings: dict) -> Solution:
+    stated, solver = program.problem, options.solver.upper()
+    try:
+        data, chain, inverse = stated.get_problem_data(solver, solver_opts=dict(settings))
     except cp.SolverError:
         raise CannotRun(
             f"solver {options.solver!r} lacks the cones or the quadratic objective of this problem. Use 'clarabel'."
         ) from None
+    answer = None
     try:
-        # No warm start: OSQP can return its previous answer when a parameter changes the sparsity.
         answer = interruptibly(lambda: chain.solve_via_data(stated, data, False, options.verbose, dict(settings)))
         if entry.was_interrupted(answer):
             raise KeyboardInterrupt
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Solution may be inaccurate")  # the certificate says how inaccurate
-            stated.unpack_results(answer, chain, inverse)
-    except cp.SolverError as error:
-        raise SolverFailure(str(error.__cause__ or error.__context__ or "it reported an error")) from error
-    w, lam = program.variables.solution()
-    if lam is None or program.problem.status in cp.settings.INF_OR_UNB or not np.isfinite(lam).all():
-        raise SolverFailure(f"its status is {program.problem.status}")
-    return w, lam
-
-
-def _candidates(problem: Problem, w: Array | None, lam: Array, options: Options, near: float) -> Iterator[Fit]:
-    """Models to store, the sparsest first. Only an answer whose relative gap is below `near` is polished.
-
-    A kernel model is stored as its multipliers in either form.
-    """
-    explicit = w if isinstance(problem.space, LinearSpace) else None
-
-    def fit(lam: Array) -> Fit:
-        w = problem.space.weights(problem.y * lam) if explicit is None else explicit
-        return Fit(w, certify(problem, w, lam, options.tol))
-
-    raw = fit(lam)
-    polish = raw.certificate.relative_gap < near
-    if isinstance(problem.L, PLQ):
-        s = _snapped(problem, problem.L, raw)
-        if polish or np.abs(s - raw.certificate.s).max() <= options.tol * np.abs(s).max():
-            yield fit(problem.lam(s))
-        if polish:
-            from pinsvm_cvx.solvers.native import polish as newton_steps
-
-            yield newton_steps(problem, raw, s, options)
-    yield raw
-
-
-def _snapped(problem: Problem, L: PLQ, fit: Fit) -> Array:
-    """Put on a kink of L* each multiplier that is nearer to it than its u is to leaving the kink's range."""
-    u, s, lam = fit.certificate.u, fit.certificate.s, fit.certificate.lam
-    variation = min(1.0, problem.radius * max(fit.certificate.norm_w, problem.radius * float(np.linalg.norm(lam))))
-    t = np.abs(s).max() / variation if variation and s.any() else 1.0
-    moved = L.conjugate().prox(s + t * u, t)
-    return problem.balanced(np.where(np.isin(moved, L.s), moved, s))
+        with warnings.catch_warnings(action="ignore", category=UserWarning), np.errstate(all="ignore"):
+            stated.unpack_results(answer, chain, inverse)  # the certificate says how inaccurate it is
+    except MemoryError:
+        raise
+    except Exception as error:  # each solver has exceptions of its own, as for a missing licence
+        if answer is not None and isinstance(error, cp.SolverError):
+            raise SolverFailure("it reported an error") from None
+        cause = error.__cause__ or error.__context__ or error
+        raise _Refusal(f"{type(cause).__name__}: {cause}".removesuffix(": ")) from error
+    if stated.status in cp.settings.INF_OR_UNB:
+        raise _Verdict(f"it calls the problem {stated.status.replace('_', ' ')}")
+    equalities = [constraint for constraint in stated.constraints if isinstance(constraint, Equality)]
+    found = [variable.value for variable in stated.variables()] + [equality.dual_value for equality in equalities]
+    if any(value is None or not np.isfinite(value).all() for value in found):
+        raise SolverFailure(f"its status is {stated.status}")
+    return program.solution()

@@ -1,13 +1,23 @@
 """What a solver is asked, and what it returns."""
 
+from __future__ import annotations
+
 import sys
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
+from pinsvm_cvx.certificates import conic, short
 from pinsvm_cvx.certificates.certificate import Certificate
+from pinsvm_cvx.duality.conic import ConicProblem
 from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.modeling.form import Form
+from pinsvm_cvx.modeling.solution import Solution
 from pinsvm_cvx.runtime.arguments import number
+
+Problem = Form | ConicProblem
 
 
 @dataclass(frozen=True)
@@ -33,32 +43,61 @@ class Options:
             raise ValueError(f"max_iter must be a positive integer or None, not {self.max_iter!r}.")
         if not isinstance(self.solver_options, dict):
             raise ValueError(f"solver_options must be a dict or None, not {self.solver_options!r}.")
-        if self.solver_options and self.solver.lower() in ("auto", "native"):
+        if self.solver_options and self.may_be_native:
             raise ValueError("solver_options go to a cvxpy solver: name the one that they are for with solver=.")
+
+    @property
+    def may_be_native(self) -> bool:
+        return self.solver.lower() in ("auto", "native")
 
     def say(self, progress: str) -> None:
         if self.verbose:
             print(progress, file=sys.stderr, flush=True)
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Fit:
-    """A model and its certificate, which holds b and λ. `w` is as its space holds it."""
+    """A solution, the verdict on it, and how it was found."""
 
-    w: Array
+    solution: Solution
     certificate: Certificate
     solver: str = ""
     form: str = ""
     n_iter: int = 0
 
+    @classmethod
+    def of(cls, problem: Problem, solution: Solution, tol: float, guess: float | None = None) -> Fit:
+        """Complete a solution and certify it. A guess at the intercept only saves time."""
+        if not isinstance(problem, Form):
+            return cls(solution, conic.certify(problem, solution, tol))
+        solution, g = short.completed(problem, solution, guess)
+        return cls(solution, short.certify(problem, solution, tol, g))
+
+    @property
+    def intercept(self) -> float:
+        """z, where that is one number or none."""
+        return float(np.sum(self.solution.z))  # type: ignore[arg-type]
+
+    @property
+    def v(self) -> Array:
+        """w followed by the intercept."""
+        return np.append(self.solution.w, self.intercept)  # type: ignore[arg-type]
+
 
 def better(best: Fit | None, other: Fit) -> Fit:
-    return other if best is None or other.certificate.worst < best.certificate.worst else best
+    if best is None or (other.certificate.ok and not best.certificate.ok):
+        return other
+    return other if other.certificate.worst < best.certificate.worst and not best.certificate.ok else best
 
 
-class CannotRun(ValueError):
-    """A solver is not installed, or does not take this kind of loss."""
-
-
-class SolverFailure(RuntimeError):
-    """A solver returned no point at all."""
+def why_not_native(problem: Problem) -> str:
+    """What the native solver needs and this problem lacks; nothing if it takes the problem."""
+    if not isinstance(problem, Form):
+        return "needs a sum of elementwise losses, and this model has cones or terms that couple its rows"
+    if not problem.L.is_piecewise_quadratic:
+        return "needs a piecewise linear-quadratic loss, and this model's is not one"
+    if not problem.L.single:
+        return "needs one loss for all rows, and this model has several"
+    if problem.D is not None or not problem.has_a_norm:
+        return "needs ‖w‖² in the objective and no free variable but an intercept"
+    return ""

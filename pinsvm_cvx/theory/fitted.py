@@ -8,11 +8,11 @@ from math import inf
 
 import numpy as np
 
-from pinsvm_cvx.kernels.definite import factor
+from pinsvm_cvx.kernels.spaces import pivoted_cholesky
 from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.losses.bisection import bisect
 from pinsvm_cvx.losses.plq import PLQ
-from pinsvm_cvx.solvers import SolverFailure
+from pinsvm_cvx.reporting.errors import SolverFailure
 from pinsvm_cvx.theory.finding import Finding
 from pinsvm_cvx.theory.risk import reach
 from pinsvm_cvx.theory.sample import NoMinimum, Sample, Uncertified
@@ -136,7 +136,7 @@ def scatter(loss: Loss, sample: Sample) -> Outcome:
     import cvxpy as cp
 
     all_rows, sample = len(sample.y), sample.at_most(_SCATTER_ROWS)
-    features, fit = factor(sample.K), sample.fit(loss)
+    features, fit = pivoted_cholesky(sample.K)[0], sample.fit(loss)
     w, b, u = cp.Variable(features.shape[1]), cp.Variable(), cp.Variable(len(sample.y))
     cost = cp.sum_squares(w) / 2 + C1 * cp.norm1(u) + C2 * cp.sum(cp.pos(u))
     problem = cp.Problem(cp.Minimize(cost), [u == 1 - cp.multiply(sample.y, features @ w + b)])

@@ -11,10 +11,11 @@ from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning
 
 from pinsvm_cvx.certificates.certificate import Certificate
-from pinsvm_cvx.estimators import MarginClassifier
+from pinsvm_cvx.formulations import MarginClassifier
 from pinsvm_cvx.kernels.functions import dense
 from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.reporting.errors import NoSolution
 from pinsvm_cvx.theory.shapes import is_plq
 
 MOST_ROWS = 3000  # some forty models are fitted, and the kernel matrix is held whole
@@ -80,10 +81,8 @@ class Sample:
                 certificate = (
                     model.set_params(tol=1e-8 if is_plq(loss) else 1e-6).fit(self.X, self.y, weights).certificate_
                 )
-        except ValueError as error:
-            if "unbounded" in str(error):
-                raise NoMinimum from error
-            raise
+        except NoSolution as error:
+            raise NoMinimum from error
         if not certificate.worst <= 1e-6:
             raise Uncertified(f"a fit was not certified: it fails on {', '.join(certificate.failed)}")
         return certificate

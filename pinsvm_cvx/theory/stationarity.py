@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from pinsvm_cvx.kernels.definite import factor
+from pinsvm_cvx.kernels.spaces import pivoted_cholesky
 from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.theory import fitted
 from pinsvm_cvx.theory.finding import Finding
@@ -27,7 +27,10 @@ def optimality(loss: Loss, sample: Sample | None = None) -> Finding:
         return finding
     given, u = finding.values["zeta"], finding.values["u"]
     low, high = slope_range(loss.function, u - _TOLERANCE, u + _TOLERANCE)
-    rows = np.c_[factor(sample.K) / np.sqrt(sample.K.diagonal().max() or 1.0), np.ones(len(u))] * sample.y[:, None]
+    rows = (
+        np.c_[pivoted_cholesky(sample.K)[0] / np.sqrt(sample.K.diagonal().max() or 1.0), np.ones(len(u))]
+        * sample.y[:, None]
+    )
     zeta, wanted = np.clip(given, low, high), np.r_[given @ rows[:, :-1], 0.0]
     if (free := low < high).any():
         bounds = (low - zeta)[free], (high - zeta)[free]

@@ -10,12 +10,17 @@ from sklearn.exceptions import ConvergenceWarning
 
 import pinsvm_cvx as ps
 from benchmarks import independent, random_problems
-from pinsvm_cvx.certificates.certificate import certify
 from pinsvm_cvx.certificates.intercept import best_intercept
+from pinsvm_cvx.certificates.short import certify
 from pinsvm_cvx.kernels import LinearSpace
-from pinsvm_cvx.modeling.problem import Model, Problem
+from pinsvm_cvx.modeling.form import Form, Losses
+from pinsvm_cvx.modeling.solution import Solution
 
 X, y = blobs()
+
+
+def form(X, y, C, loss):
+    return Form(LinearSpace(X), y, C, Losses(((slice(None), loss.function),)))
 
 
 def fitted(model):
@@ -102,7 +107,7 @@ def test_the_intercept_is_the_midpoint_of_the_minimisers(seed):
     referee = random_problems.random_piecewise(rng) if seed % 2 else independent.pinball(seed % 4 / 4, 0.2)
     loss = ps.Loss.from_pieces(referee.breaks, referee.coefficients)
     g, labels, C = rng.standard_normal(6), y[:6].astype(float), np.ones(6)
-    b = best_intercept(Problem(LinearSpace(X[:6]), labels, C, Model(loss)), g)
+    b = best_intercept(form(X[:6], labels, C, loss), g)
     grid = np.append(np.linspace(-8, 8, 4001), b)
     values = referee((1 - labels * (g + grid[:, None])).ravel()).reshape(len(grid), 6).sum(axis=1)
     best = grid[values <= values.min() + 1e-11]
@@ -152,8 +157,8 @@ def test_the_audit_can_refute():
 
 def test_a_u_one_ulp_outside_the_domain_is_no_infinite_gap():
     loss = ps.losses.pinball().restrict(np.nextafter(-0.25, 0), 3)
-    problem = Problem(LinearSpace(np.array([[1.0], [-1.0]])), np.array([1.0, -1.0]), np.ones(2), Model(loss))
-    assert np.isfinite(certify(problem, np.array([1.25]), np.zeros(2), 1e-6, b=0.0).gap)
+    problem = form(np.array([[1.0], [-1.0]]), np.array([1.0, -1.0]), np.ones(2), loss)
+    assert np.isfinite(certify(problem, Solution(np.array([1.25]), np.zeros(1), np.zeros(2)), 1e-6).gap)
 
 
 @every_route
@@ -166,6 +171,6 @@ def test_a_limit_that_is_not_reached_changes_nothing(route):
 @pytest.mark.parametrize("loss", [ps.losses.hinge(), ps.losses.eps_pinball()], ids=repr)
 def test_a_guess_never_changes_the_intercept(loss, error):
     X, y = blobs(3000, shift=0.3)
-    problem = Problem(LinearSpace(X), y.astype(float), np.ones(3000), Model(loss))
+    problem = form(X, y.astype(float), np.ones(3000), loss)
     b = best_intercept(problem, X[:, 0])
     assert best_intercept(problem, X[:, 0], b + error) == b

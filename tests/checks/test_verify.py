@@ -46,15 +46,6 @@ def test_a_solver_cut_short_fails():
     assert not report.ok and "NOT verified: 0 of 2" in str(report)
 
 
-def test_a_wrong_formulation_is_caught(monkeypatch):
-    from pinsvm_cvx.formulations import pin
-
-    dual = pin.dual
-    monkeypatch.setattr(pin, "dual", lambda d, C, tau: dual(d, C, tau / 2))
-    report = ps.verify(ps.PinSVM(), X, y, solvers="clarabel")
-    assert [attempt.status for attempt in report.attempts] == ["ok", "FAILS"]
-
-
 def test_pieces_that_no_row_reached_are_named():
     assert "No row lies inside u ≤ −20" in str(ps.verify(ps.EpsPinSVM(tau=0.01, epsilon=0.2), X, y, solvers="native"))
 

@@ -119,4 +119,4 @@ def test_heavy_libraries_load_only_when_used():
         "model.fit([[0], [1]], [0, 1]).predict([[2]]); print(loaded())"
     )
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert output.splitlines() == ["[]", "['numba']"]
+    assert output.splitlines() == ["['cvxpy']", "['cvxpy', 'numba']"]

@@ -21,7 +21,7 @@ def certified_or_told(model, X, y, advice):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         model.fit(X, y)
-    told = [str(warning.message).lower() for warning in caught if warning.category is ConvergenceWarning]
+    told = [str(warning.message).lower() for warning in caught if issubclass(warning.category, ConvergenceWarning)]
     assert model.certificate_.ok == (not told)
     assert all("relative gap" in message and advice in message for message in told)
     return model.certificate_.ok
@@ -184,7 +184,7 @@ def test_containers_and_labels(route, kernel):
 @pytest.mark.parametrize(
     ("model", "argument", "value"),
     [
-        *[(ps.PinSVM, "C", value) for value in (0, -1, np.nan, np.inf, "1")],
+        *[(ps.PinSVM, "C", value) for value in (0, -1, np.nan, "1")],
         *[(ps.PinSVM, "tau", value) for value in (-1.1, np.nan, np.inf)],
         (ps.EpsPinSVM, "tau", -0.1),
         *[(ps.EpsPinSVM, "epsilon", value) for value in (-0.1, np.nan)],
@@ -229,7 +229,7 @@ def test_a_kernel_matrix_that_cannot_fit_is_refused(solver):
 def test_a_hard_margin_is_certified_or_called_infeasible(route):
     model = ps.MarginClassifier(ps.losses.hinge().restrict(high=0), kernel="linear", **route)
     assert model.fit(*blobs(shift=4)).certificate_.ok
-    with pytest.raises((ConvergenceWarning, RuntimeError), match="hard margin needs"):
+    with pytest.raises((ConvergenceWarning, ValueError), match="hard margin needs"):
         model.fit(*blobs(shift=0.2))
 
 

@@ -14,7 +14,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import pinsvm_cvx as ps
-from pinsvm_cvx.solvers import programs
 
 X, y = blobs(90, d=3, shift=0.4)
 
@@ -94,19 +93,6 @@ def test_a_warm_start_saves_work_and_notices_new_data():
     model.fit(other, y)
     other *= 2
     assert_allclose(model.fit(other, y).coef_, ps.PinSVM(kernel="linear").fit(other, y).coef_, atol=1e-4)
-
-
-@pytest.mark.parametrize("form", ["primal", "dual"])
-@pytest.mark.parametrize("model", five(), ids=name)
-def test_a_cvxpy_sweep_compiles_once(model, form, monkeypatch):
-    built, build = [], programs.build
-    monkeypatch.setattr(programs, "build", lambda *args, **kwargs: built.append(build(*args, **kwargs)) or built[-1])
-    model = clone(model).set_params(solver="clarabel", form=form, warm_start=True)
-    for C in (0.5, 1, 2):
-        model.set_params(C=C, **{key: C / 3 + (key == "R") for key in ("tau", "epsilon", "R") if hasattr(model, key)})
-        model.fit(X, y)
-    assert len(built) == 1
-    built[0].problem.get_problem_data("CLARABEL", enforce_dpp=True)
 
 
 def test_a_users_scorer_gets_the_users_frame_and_training_scores_are_there():

@@ -28,7 +28,7 @@ from pinsvm_cvx.experiments import LSSVM, Dataset, Nested, Noise
 from pinsvm_cvx.experiments.lssvm import held_out_residuals
 from pinsvm_cvx.experiments.settings import stratified_folds
 from pinsvm_cvx.experiments.splits import Draw
-from pinsvm_cvx.reporting.errors import NotCertifiedWarning
+from pinsvm_cvx.reporting.warnings import NotCertifiedWarning
 
 X, y = make_classification(80, 4, weights=[0.6], flip_y=0.1, random_state=0)
 

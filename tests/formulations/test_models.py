@@ -1,8 +1,5 @@
 """The five models against LIBSVM, each other, and their own cvxpy problems."""
 
-import ast
-from pathlib import Path
-
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -122,15 +119,6 @@ def test_other_solvers(solver, form):
     X, y = blobs()
     for model in five(solver=solver, form=form, kernel="linear"):
         assert model.fit(X, y).certificate_.ok and model.solver_ == solver
-
-
-def test_a_formulation_can_be_copied_since_it_imports_only_cvxpy_and_numpy():
-    files = list((Path(__file__).parents[2] / "formulations").glob("*.py"))
-    assert len(files) == 8
-    for file in files:
-        imports = [node for node in ast.parse(file.read_text()).body if isinstance(node, ast.Import | ast.ImportFrom)]
-        modules = {getattr(node, "module", None) or node.names[0].name for node in imports}
-        assert modules <= {"__future__", "typing", "cvxpy", "numpy"}, file
 
 
 @every_route

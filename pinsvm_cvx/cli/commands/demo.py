@@ -12,7 +12,7 @@ def command(
     """Verify the five models in both forms on real data, and draw their boundaries."""
     from matplotlib.backend_bases import FigureCanvasBase
 
-    from pinsvm_cvx.cli.verifying import bundled_data, parse_classifiers, verified
+    from pinsvm_cvx.cli.verifying import bundled_data, parse_declared, verified
     from pinsvm_cvx.experiments.specs import MODELS
     from pinsvm_cvx.paper.demo import five_boundaries
     from pinsvm_cvx.reporting.storage import check_writable
@@ -23,7 +23,7 @@ def command(
     check_writable(out.parent)
     data = bundled_data().subsample(250).scaled("standard")
     five_boundaries(data).save(out)
-    lines, report = verified(parse_classifiers(MODELS, {}), data)
+    lines, report = verified(parse_declared(MODELS, {}), data)
     print(*lines, "", report, f"The five boundaries, on two of the features: {terminal_text(out)}", sep="\n")
     if not report.ok:
         raise typer.Exit(1)

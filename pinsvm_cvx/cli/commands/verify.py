@@ -11,6 +11,11 @@ import typer
 from pinsvm_cvx.cli.options import Scale, Seed, Subsample, file_options
 
 _SLOW_ROWS = 1500
+_SCALED = {
+    "standard": "The features are standardised to variance 1; --scale none takes them as they are.",
+    "range": "The features are scaled to [−1, 1].",
+    "none": "The features are taken as they are.",
+}
 
 
 def _setting(name: str, text: str) -> Any:
@@ -20,14 +25,14 @@ def _setting(name: str, text: str) -> Any:
 @file_options
 def command(
     file: Annotated[
-        Path | None, typer.Argument(help="CSV, TSV or LIBSVM, perhaps gzipped. Default: bundled breast cancer data.")
+        Path | None, typer.Argument(help="A table, workbook, LIBSVM, ARFF or .mat file. Default: bundled data.")
     ] = None,
     model: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME[,P=V...]",
-            help="hinge, pin, eps-pin, rmm, rrmm, a loss of the catalogue or FILE.py:NAME. May be repeated. "
-            "Default: the first five.",
+            help="hinge, pin, eps-pin, rmm, rrmm, a loss of the catalogue, a formula in u, or FILE.py:NAME for a "
+            "model or loss of your own. May be repeated. Default: the first five.",
         ),
     ] = None,
     C: Annotated[str | None, _setting("C", "Weight of the loss. Default: 1.")] = None,
@@ -53,23 +58,28 @@ def command(
 ) -> None:
     """Solve models in both forms on each solver, and show their certificates. Exits 1 if one fails."""
     from pinsvm_cvx.checks.verification import FORMS, SOLVERS
-    from pinsvm_cvx.cli.verifying import bundled_data, parse_classifiers, verified
+    from pinsvm_cvx.cli.verifying import bundled_data, parse_declared, task_of, verified
     from pinsvm_cvx.data.files import read_data
     from pinsvm_cvx.experiments.specs import MODELS
 
     shared = {"C": C, "tau": tau, "epsilon": epsilon, "R": R, "kernel": kernel, "gamma": gamma}
     shared |= {"degree": degree, "coef0": coef0, "tol": tol, "max_iter": max_iter}
     with redirect_stdout(sys.stderr):  # what a user's file prints must not spoil the JSON
-        models = parse_classifiers(model or MODELS, {name: text for name, text in shared.items() if text is not None})
-    if not file and any(reading[name] is not None for name in ("label", "drop", "keep", "sep", "decimal", "header")):
+        models = parse_declared(model or MODELS, {name: text for name, text in shared.items() if text is not None})
+    if not file and any(
+        reading[name] is not None for name in ("label", "drop", "keep", "sep", "decimal", "header", "sheet")
+    ):
         raise ValueError("the options for reading a file need a FILE")
-    data = read_data(file, **reading) if file else bundled_data()
+    data = read_data(file, task=task_of(models), **reading) if file else bundled_data(task_of(models))
     data = (data.subsample(subsample, seed) if subsample else data).scaled(scale)  # type: ignore[arg-type]
     if len(data.y) > _SLOW_ROWS and solver != ["native"]:
         print(f"{len(data.y):,} rows are slow through cvxpy: try --subsample 500 or --solver native.", file=sys.stderr)
     lines, report = verified(models, data, solvers=solver or SOLVERS, forms=form or FORMS)
+    lines.insert(1, _SCALED[scale])
     if as_json:
-        print(json.dumps({"format": 1, "setting": lines, **report.summary()}, indent=2, allow_nan=False))
+        print(
+            json.dumps({"format": 1, "setting": lines, "scale": scale, **report.summary()}, indent=2, allow_nan=False)
+        )
     else:
         print(*lines, "", report, sep="\n")
     if not report.ok:

@@ -1,8 +1,7 @@
-"""Grid search that shares kernels between folds and warm-starts along C, τ, ε and R."""
+"""Grid search that shares kernels between folds, and starts each fit from its neighbour."""
 
 from __future__ import annotations
 
-import inspect
 import threading
 import time
 import warnings
@@ -10,27 +9,31 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.stats import rankdata
-from sklearn.base import clone
+from sklearn import get_config
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import process_routing
 
-from pinsvm_cvx.estimators import MarginEstimator
-from pinsvm_cvx.estimators.training import checked_weights
-from pinsvm_cvx.estimators.tuning.paths import Outcome, Score, Search, configured
+from pinsvm_cvx.estimators.base import Model
+from pinsvm_cvx.estimators.kinds import Classifier
+from pinsvm_cvx.estimators.training import checked_data, checked_weights, data_of
+from pinsvm_cvx.estimators.tuning.paths import Outcome, Score, Search, configured, is_as_declared
 from pinsvm_cvx.kernels.functions import Matrix
+from pinsvm_cvx.kernels.objects import Objects, as_given
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.reporting.errors import NotCertifiedWarning
+from pinsvm_cvx.reporting.warnings import NotCertifiedWarning
 
 
 class MarginClassifierCV(GridSearchCV):
-    """Choose what GridSearchCV would for one of this package's classifiers, with less work.
+    """Choose what GridSearchCV would for a declared model, with less work.
 
-    Settings with one kernel share it, and each fit starts from its neighbour in C, τ, ε, R and the loss's own
-    parameters. On the cvxpy route they share the compiled problem. To scale inside a pipeline, make this its
-    last step.
+    Settings with one kernel share it, and each fit starts from its neighbour in the model's own parameters. To scale
+    inside a pipeline, make this its last step.
 
     Parameters
     ----------
@@ -49,7 +52,7 @@ class MarginClassifierCV(GridSearchCV):
 
     def __init__(
         self,
-        estimator: MarginEstimator,
+        estimator: Model,
         param_grid: Any,
         cv: Any = 5,
         *,
@@ -63,24 +66,39 @@ class MarginClassifierCV(GridSearchCV):
         super().__init__(estimator, param_grid, scoring=scoring, refit=refit, cv=cv, error_score=error_score)
         self.return_train_score, self.n_jobs, self.verbose = return_train_score, n_jobs, verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        if not isinstance(self.estimator, MarginEstimator):
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, **data: Any) -> Self:
+        """Search, and refit the best setting. `data` goes to the model's `fit`, or as metadata routing says."""
+        if not isinstance(self.estimator, Model):
             raise ValueError(
-                f"estimator must be one of this package's classifiers, not {type(self.estimator).__name__}. Make "
+                f"estimator must be a declared model, such as PinSVM, not {type(self.estimator).__name__}. Make "
                 "MarginClassifierCV the last step of a pipeline, or use GridSearchCV."
             )
         if isinstance(self.scoring, list | tuple | set | dict):
             raise ValueError("scoring must be one score; for several, use GridSearchCV.")
         template = clone(self.estimator)
-        X_checked, y_checked = template._checked(X, y)
+        if is_as_declared(template) or template.kernel == "precomputed":
+            X_checked, y_checked = template.checked(X, y)
+        else:  # a subclass's own `fit` may take rows that a declaration would not
+            X_checked, y_checked = X if sparse.issparse(X) else Objects(X), None if y is None else np.asarray(y)
         if not (settings := list(ParameterGrid(self.param_grid))):
             raise ValueError("param_grid holds no setting.")
-        splits = list(check_cv(self.cv, y_checked, classifier=True).split(X_checked, y_checked, groups))
-        scorer = check_scoring(template, self.scoring)
-        weights = None if sample_weight is None else checked_weights(sample_weight, len(y_checked))
-        score = _accuracy(y_checked, weights) if self.scoring is None else _scoring(scorer, X, y_checked, weights)
+        m, scorer = X_checked.shape[0], check_scoring(template, self.scoring)
+        to_fit, to_split, to_score = self._routed({"sample_weight": sample_weight, "groups": groups, **data}, m)
+        labels = y_checked if y_checked is not None or y is None else np.asarray(y)  # a detector's are for scoring
+        splitter = check_cv(self.cv, labels, classifier=is_classifier(template))
+        splits = list(splitter.split(X, labels, **to_split))
+        is_accuracy = self.scoring is None and isinstance(template, Classifier) and is_as_declared(template)
+        if is_accuracy:
+            score = _accuracy(y_checked, to_score.get("sample_weight"))
+        else:
+            score = _Scoring(scorer, X, labels, to_score, m)
+        declared = {name: value for name, value in to_fit.items() if name in template.declared.data}
+        per_row = (*_as_long(to_fit, m).keys() - declared.keys(), *template.data_by_row(X_checked, y_checked, declared))
+        # A scorer of the user's own may read values_ or multipliers_, which a fit from a shared reading lacks.
+        shares_readings = not callable(self.scoring)
         search = Search(
-            template, settings, X_checked, y_checked, weights, score, self.return_train_score, self.verbose > 0
+            *(template, settings, (X, y), X_checked, y_checked, to_fit, per_row, score),
+            *(self.return_train_score, self.verbose > 0, shares_readings),
         )
         outcomes = search.run(splits, threaded=self.n_jobs != 1)
         self._report(outcomes)
@@ -95,12 +113,27 @@ class MarginClassifierCV(GridSearchCV):
         self.best_params_ = settings[self.best_index_]
         if self.refit:
             start = time.perf_counter()
-            self.best_estimator_ = configured(template, self.best_params_).fit(X, y, sample_weight)
+            self.best_estimator_ = configured(template, self.best_params_).fit(X, y, **to_fit)
             self.refit_time_ = time.perf_counter() - start
             self.certified_ &= self.best_estimator_.certificate_.ok
             if hasattr(self.best_estimator_, "feature_names_in_"):
                 self.feature_names_in_ = self.best_estimator_.feature_names_in_
         return self
+
+    def _routed(self, given: dict[str, Any], m: int) -> tuple[dict[str, Any], ...]:
+        """The arguments of the model's `fit`, of the splitter and of the scorer."""
+        given = {name: value for name, value in given.items() if value is not None}
+        if get_config()["enable_metadata_routing"]:
+            routed = process_routing(self, "fit", **given)
+            to_fit, to_split, to_score = routed.estimator.fit, routed.splitter.split, routed.scorer.score
+        else:
+            to_split = {"groups": given.pop("groups", None)}
+            to_fit, to_score = given, {name: given[name] for name in given.keys() & {"sample_weight"}}
+
+        def checked(data: dict[str, Any]) -> dict[str, Any]:
+            return {k: checked_weights(v, m) if k == "sample_weight" else checked_data(k, v) for k, v in data.items()}
+
+        return checked(to_fit), to_split, checked(to_score)
 
     def _report(self, outcomes: list[list[Outcome]]) -> None:
         fits = [outcome for row in outcomes for outcome in row]
@@ -109,35 +142,51 @@ class MarginClassifierCV(GridSearchCV):
             raise errors[0]
         if errors:
             warnings.warn(f"{len(errors)} of {len(fits)} fits failed, the first with: {errors[0]}", FitFailedWarning, 3)
-        if any(not (outcome.error or np.isfinite(outcome.test_score)) for outcome in fits):
+        if failed := [outcome.score_error for outcome in fits if outcome.score_error]:
+            if self.error_score == "raise":
+                raise failed[0]
+            message = f"Scoring failed on {len(failed)} of {len(fits)} fits, the first time with: {failed[0]!r}"
+            warnings.warn(message, UserWarning, 3)
+        elif any(not (outcome.error or np.isfinite(outcome.test_score)) for outcome in fits):
             warnings.warn("Some test scores are not finite; their settings rank last.", UserWarning, 3)
         if short := [outcome.shortfall for outcome in fits if outcome.shortfall]:
             warnings.warn(f"{len(short)} of {len(fits)} fits are not certified. {short[0]}", NotCertifiedWarning, 3)
 
 
-def _accuracy(y: Array, weights: Array | None) -> Score:
+def _as_long(data: dict[str, Any], m: int) -> dict[str, Any]:
+    return {name: value for name, value in data.items() if np.shape(value)[:1] == (m,)}
+
+
+def _accuracy(y: Any, weights: Array | None) -> Score:
     """The default score, without scikit-learn's checks, which cost more than a warm fit."""
 
-    def score(model: MarginEstimator, Z: Matrix, rows: Array) -> float:
-        right = model._labels(model._values(Z)) == y[rows]
-        return float(np.average(right, weights=None if weights is None else weights[rows]))
+    def score(model: Any, Z: Matrix, rows: Array) -> float:
+        return float(np.average(model.labels(Z) == y[rows], weights=None if weights is None else weights[rows]))
 
     return score
 
 
-def _scoring(scorer: Any, X: Any, y: Array, weights: Array | None) -> Score:
+class _Scoring:
     """A user's scorer gets rows of the user's own X, and one call at a time."""
-    parameters, lock = inspect.signature(scorer).parameters, threading.Lock()
-    if weights is not None and not {"sample_weight", "kwargs"} & parameters.keys():
-        warnings.warn("The scorer takes no sample_weight, so the scores are not weighted.", UserWarning, 3)
-        weights = None
 
-    def score(model: MarginEstimator, Z: Matrix, rows: Array) -> float:
-        given = _safe_indexing(X, rows) if hasattr(X, "columns") and model.kernel != "precomputed" else Z
-        with lock:
-            return scorer(model, given, y[rows], **({} if weights is None else {"sample_weight": weights[rows]}))
+    def __init__(self, scorer: Any, X: Any, y: Any, data: dict[str, Any], m: int) -> None:
+        self.scorer, self.X, self.y, self.data, self.per_row = scorer, X, y, data, tuple(_as_long(data, m))
+        self.may_drop_weights = bool(data) and not get_config()["enable_metadata_routing"]
+        self.lock = threading.Lock()
 
-    return score
+    def __call__(self, model: Model, Z: Matrix, rows: Array) -> float:
+        is_frame = hasattr(self.X, "columns") and model.kernel != "precomputed"
+        given = [_safe_indexing(self.X, rows) if is_frame else as_given(Z), *([] if self.y is None else [self.y[rows]])]
+        with self.lock:
+            try:
+                return self.scorer(model, *given, **data_of(self.data, self.per_row, rows))
+            except TypeError:
+                if not self.may_drop_weights:
+                    raise
+                score = self.scorer(model, *given)
+                warnings.warn("The scorer takes no sample_weight, so the scores are not weighted.", UserWarning, 2)
+                self.data, self.may_drop_weights = {}, False
+                return score
 
 
 def _results(settings: list[dict], outcomes: list[list[Outcome]], error_score: Any, training: bool) -> dict[str, Any]:
@@ -152,7 +201,8 @@ def _results(settings: list[dict], outcomes: list[list[Outcome]], error_score: A
     results["params"] = settings
     for name in ("test_score", "train_score")[: 1 + training]:
         scores = np.array(
-            [[error_score if fit.error else getattr(fit, name) for fit in row] for row in outcomes], float
+            [[error_score if fit.error or fit.score_error else getattr(fit, name) for fit in row] for row in outcomes],
+            float,
         )
         results |= {f"split{k}_{name}": column for k, column in enumerate(scores.T)}
         results |= {f"mean_{name}": scores.mean(axis=1), f"std_{name}": scores.std(axis=1)}

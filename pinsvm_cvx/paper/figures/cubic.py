@@ -7,9 +7,9 @@ from matplotlib.colors import SymLogNorm
 from numpy.typing import NDArray
 
 from pinsvm_cvx import plots
-from pinsvm_cvx.estimators import HingeSVM, PinSVM
 from pinsvm_cvx.experiments import noise
 from pinsvm_cvx.experiments.synthetic import cubic, cubic_boundary
+from pinsvm_cvx.formulations import HingeSVM, PinSVM
 from pinsvm_cvx.paper.figures.common import HINGE, PAGE, PIN, Claim, Drawing, Run, finish, letter, panels
 from pinsvm_cvx.plots.diagnostics import sensitivity_map
 from pinsvm_cvx.plots.plane import Grid

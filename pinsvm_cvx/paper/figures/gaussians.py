@@ -9,9 +9,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from pinsvm_cvx import plots
-from pinsvm_cvx.estimators import RMM, RRMM, EpsPinSVM, HingeSVM, PinSVM
+from pinsvm_cvx.estimators.relative import Relative
 from pinsvm_cvx.experiments.synthetic import DATA1_BAYES_SLOPE, DATA1_MEAN, DATA1_VARIANCE, data1
-from pinsvm_cvx.modeling.problem import Relative
+from pinsvm_cvx.formulations import RMM, RRMM, EpsPinSVM, HingeSVM, PinSVM
 from pinsvm_cvx.paper.figures.common import PAGE, Drawing, Run, finish, gaussian_error, letter, line_of, panels
 from pinsvm_cvx.plots.plane import around
 from pinsvm_cvx.plots.style import BLACK, BLUE

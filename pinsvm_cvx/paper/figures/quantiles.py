@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from scipy.stats import norm
 
 from pinsvm_cvx import plots
-from pinsvm_cvx.estimators import HingeSVM, PinSVM
 from pinsvm_cvx.experiments.noise import Sample
 from pinsvm_cvx.experiments.synthetic import TWO_GAUSSIANS_MEAN, two_gaussians
+from pinsvm_cvx.formulations import HingeSVM, PinSVM
 from pinsvm_cvx.paper.figures.common import COLUMN, HINGE, PAGE, PIN, Claim, Drawing, Run, finish, letter, panels
 from pinsvm_cvx.plots.style import BLACK, BLUE, GREEN, RED
 

@@ -8,10 +8,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 from pinsvm_cvx import plots
-from pinsvm_cvx.estimators import HingeSVM, PinSVM
 from pinsvm_cvx.experiments.synthetic import UNEQUAL_SCALES_DEVIATION as DEVIATION
 from pinsvm_cvx.experiments.synthetic import UNEQUAL_SCALES_MEAN as MEAN
 from pinsvm_cvx.experiments.synthetic import unequal_scales
+from pinsvm_cvx.formulations import HingeSVM, PinSVM
 from pinsvm_cvx.paper.figures.common import PAGE, PIN, Claim, Drawing, Run, finish, gaussian_error, letter, panels
 from pinsvm_cvx.plots.plane import Grid
 from pinsvm_cvx.plots.style import BLACK, BLUE, GREEN, RED

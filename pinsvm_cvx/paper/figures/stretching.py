@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from pinsvm_cvx import plots
-from pinsvm_cvx.estimators import RMM, HingeSVM
 from pinsvm_cvx.experiments.synthetic import stretched
+from pinsvm_cvx.formulations import RMM, HingeSVM
 from pinsvm_cvx.paper.figures.common import HINGE, PAGE, Drawing, Run, finish, letter, panels
 from pinsvm_cvx.plots.style import BLACK, GREY
 

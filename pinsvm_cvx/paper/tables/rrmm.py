@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from pinsvm_cvx.estimators import RMM, RRMM, HingeSVM, PinSVM
+from pinsvm_cvx.estimators.relative import Relative
 from pinsvm_cvx.experiments.nested import Nested
 from pinsvm_cvx.experiments.summaries import CELL, summary_sheet
-from pinsvm_cvx.modeling.problem import Relative
+from pinsvm_cvx.formulations import RMM, RRMM, HingeSVM, PinSVM
 from pinsvm_cvx.paper.tables.run import Reproduction, Run
 
 REPEATS, FOLDS = 10, 10

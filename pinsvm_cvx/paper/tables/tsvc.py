@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import validate_data
 
-from pinsvm_cvx.estimators import HingeSVM
+from pinsvm_cvx.formulations import HingeSVM
 from pinsvm_cvx.kernels import Kernel
 from pinsvm_cvx.runtime.arguments import number
 

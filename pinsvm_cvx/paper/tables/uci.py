@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from pinsvm_cvx.estimators import EpsPinSVM, HingeSVM
+from pinsvm_cvx.formulations import EpsPinSVM, HingeSVM
 from pinsvm_cvx.paper.tables import printed
 from pinsvm_cvx.paper.tables.cells import VERDICT_NOTE, Cell, Cells, agreement, as_frame, beside_printed
 from pinsvm_cvx.paper.tables.printed import EPSILONS, HINGE

@@ -6,10 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from pinsvm_cvx.kernels import LinearSpace
-from pinsvm_cvx.kernels.definite import factor
+from pinsvm_cvx.kernels.spaces import pivoted_cholesky
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.losses.plq import PLQ
-from pinsvm_cvx.modeling.problem import Problem
+from pinsvm_cvx.modeling.form import Form, breaks
 from pinsvm_cvx.runtime.machine import blas_threads, require_memory
 from pinsvm_cvx.solvers.native import coordinate, lagrangian
 from pinsvm_cvx.solvers.native.run import Run
@@ -22,7 +21,7 @@ _MOST_FEATURES = 3000  # for a Newton system in (w, b)
 
 
 @blas_threads.held()
-def solve(problem: Problem, options: Options, start: Fit | None) -> Fit:
+def solve(problem: Form, options: Options, start: Fit | None) -> Fit:
     run = Run(problem, options)
     form = options.form if options.form != "auto" else _faster_form(problem)
     (_primal_first if form == "primal" else _dual_first)(run, _first_multipliers(problem, start), start)
@@ -37,7 +36,7 @@ def _primal_first(run: Run, s: Array, start: Fit | None) -> None:
         if not run.is_over:
             _working_sets(run, s, newton=True)
     elif start:
-        lagrangian.solve(run, s, np.append(start.w, start.certificate.b), _warm_penalty(s, 5))
+        lagrangian.solve(run, s, start.v, _warm_penalty(s, 5))
     else:
         lagrangian.solve(run, s)
 
@@ -46,7 +45,7 @@ def _dual_first(run: Run, s: Array, start: Fit | None) -> None:
     """Where the dual is too ill-conditioned to finish, as at large C on a kernel of low rank, the primal often can."""
     problem, space = run.problem, run.problem.space
     if isinstance(space, LinearSpace) and sparse.issparse(space.X):
-        s, v = coordinate.solve(run, s, start.certificate.b if start else 0.0, 1000)
+        s, v = coordinate.solve(run, s, start.intercept if start else 0.0, 1000)
         if not run.is_over and _has_few_features(problem):
             s = lagrangian.solve(run, s, v, _warm_penalty(s, 2))
     if not run.is_over:
@@ -57,23 +56,22 @@ def _dual_first(run: Run, s: Array, start: Fit | None) -> None:
         run.certify(s)
 
 
-def polish(problem: Problem, fit: Fit, s: Array, options: Options) -> Fit:
+def polish(problem: Form, fit: Fit, s: Array, options: Options) -> Fit:
     """Sharpen another solver's answer by a few Newton steps: too few to stand in for that solver."""
     run = Run(problem, replace(options, max_iter=_POLISH_STEPS, verbose=False))
     if _has_few_features(problem):
-        lagrangian.solve(run, s, np.append(fit.w, fit.certificate.b), _warm_penalty(s, 1e4))
+        lagrangian.solve(run, s, fit.v, _warm_penalty(s, 1e4))
     else:
         _working_sets(run, s, newton=True)
     assert run.best is not None
-    run.best.certificate.notes.append(f"The solver's answer was polished by {run.n_iter} Newton steps.")
-    return run.best
+    return replace(run.best, n_iter=run.n_iter)
 
 
-def _has_few_features(problem: Problem) -> bool:
+def _has_few_features(problem: Form) -> bool:
     return isinstance(problem.space, LinearSpace) and problem.space.d <= min(_MOST_FEATURES, max(problem.space.m, 200))
 
 
-def _faster_form(problem: Problem) -> str:
+def _faster_form(problem: Form) -> str:
     """The primal, unless factorising its d × d system would cost many passes over the data."""
     space = problem.space
     if not (isinstance(space, LinearSpace) and _has_few_features(problem)):
@@ -81,16 +79,16 @@ def _faster_form(problem: Problem) -> str:
     return "dual" if sparse.issparse(space.X) and space.d**3 > 500 * max(space.X.nnz, 50_000) else "primal"
 
 
-def _first_multipliers(problem: Problem, start: Fit | None) -> Array:
+def _first_multipliers(problem: Form, start: Fit | None) -> Array:
     """A feasible s: near λ = 0, or near an earlier fit, whose multipliers at an end of their box move with it."""
-    low, high = problem.L.conjugate().domain
+    low, high = problem.L.conjugate.domain
     if start is None:
-        return problem.balanced(np.clip(np.zeros(len(problem.y)) + problem.delta, low, high))
+        return problem.balanced(np.clip(0.0 - problem.t / problem.C, low, high))
     before, s = start.certificate, start.certificate.s
+    assert before.L is not None
     old_low, old_high = before.L.conjugate().domain
-    kinks = before.L.s if isinstance(before.L, PLQ) else ()
-    if np.abs(s).max() < 0.5 * min(abs(kink) for kink in (*kinks, 1.0) if kink):
-        s = problem.slopes(before.lam)  # no multiplier felt C, so none follows it
+    if np.abs(s).max() < 0.5 * min(abs(kink) for kink in (*breaks(before.L.conjugate()), 1.0) if kink):
+        s = problem.slopes(start.solution.lam)  # No multiplier was at its bound, so λ is still optimal for the new C.
     if np.isfinite([low, high]).all():
         s = np.where((s == old_low) & (s != 0), low, np.where(s == old_high, high, s))
     return problem.balanced(np.clip(s, low, high))
@@ -102,9 +100,7 @@ def _warm_penalty(s: Array, sharpness: float) -> float:
 
 
 def _working_sets(run: Run, s: Array, newton: bool) -> None:
-    problem = run.problem
-    s = problem.balanced(s)
-    WorkingSets(run, s, problem.space.combine(problem.y * problem.lam(s))).solve(newton)
+    WorkingSets(run, run.problem.balanced(s)).solve(newton)
 
 
 def _clear_the_margin(run: Run) -> None:
@@ -116,8 +112,8 @@ def _clear_the_margin(run: Run) -> None:
     assert fit is not None
     for hair in (1e-15, 1e-13, 1e-11, 1e-9, 1e-7):
         if not run.is_over and fit.certificate.primal_feasibility <= run.tol:
-            s = np.clip(fit.certificate.s * (1 + hair), *run.problem.L.conjugate().domain)
-            run.certify(s, fit.w * (1 + hair) if isinstance(run.problem.space, LinearSpace) else None)
+            s = np.clip(fit.certificate.s * (1 + hair), *run.problem.L.conjugate.domain)
+            run.certify(s, fit.v[:-1] * (1 + hair) if isinstance(run.problem.space, LinearSpace) else None)
 
 
 def _on_a_factor(run: Run, s: Array) -> Array:
@@ -126,7 +122,8 @@ def _on_a_factor(run: Run, s: Array) -> Array:
     require_memory(
         _FACTOR_BYTES * m**2, f"The primal form on {m:,} rows", "Use form='dual', which needs no m × m matrix."
     )
-    inner = Run(replace(problem, space=LinearSpace(factor(problem.space.block(np.arange(m))))), run.options)
+    Phi, _ = pivoted_cholesky(problem.space.block(np.arange(m)))
+    inner = Run(replace(problem, space=LinearSpace(Phi)), run.options)
     s = lagrangian.solve(inner, s)
     run.n_iter = inner.n_iter
     run.certify(s)

@@ -1,6 +1,6 @@
 """Dual coordinate ascent for sparse rows with many features.
 
-yᵀλ = 0 is kept by an augmented Lagrangian: within a pass, b acts as the weight of a constant feature.
+yᵀλ = c is kept by an augmented Lagrangian: within a pass, b acts as the weight of a constant feature.
 """
 
 import numpy as np
@@ -17,8 +17,8 @@ _OVER_RELAXATION = 1.3  # any factor below 2 converges; this one saves a quarter
 
 @compiled
 def _sweep(
-    indptr: Array, indices: Array, data: Array, pieces: Array, order: Array, y: Array, C: Array, t: Array,
-    rho: float, s: Array, v: Array, held: Array,
+    indptr: Array, indices: Array, data: Array, pieces: Array, order: Array, y: Array, e: Array, C: Array,
+    t: Array, rho: float, s: Array, v: Array, held: Array,
 ) -> tuple[float, float]:  # fmt: skip
     """Maximise in each multiplier in turn. Gives Σ dc and Σ C·|ds|/t; `held` is how firmly each rests on a kink."""
     b, excess, violation = v[len(v) - 1], 0.0, 0.0
@@ -26,7 +26,7 @@ def _sweep(
         first, last, f = np.uintp(indptr[i]), np.uintp(indptr[i + 1]), b + rho * excess
         for p in range(first, last):
             f += data[p] * v[np.uintp(indices[p])]
-        u, new, held[i] = 1 - y[i] * f, pieces[0, 0], np.inf
+        u, new, held[i] = e[i] - y[i] * f, pieces[0, 0], np.inf
         for k in range(len(pieces)):
             free = (s[i] + t[i] * (u - pieces[k, 2])) / (1 + t[i] * pieces[k, 3])
             new = min(free, pieces[k, 1]) if free > pieces[k, 0] else new
@@ -43,19 +43,19 @@ def _sweep(
 def solve(run: Run, s: Array, b: float, most: int) -> tuple[Array, Array]:
     """Take up to `most` passes, or fewer once they are plainly too slow. Returns s and v = (w, b)."""
     problem, m, s = run.problem, len(s), s.copy()
-    space, y, C = problem.space, problem.y, problem.C
+    space, y, e, C = problem.space, problem.y, np.full(m, problem.e), problem.C
     assert isinstance(space, LinearSpace)
     norms, arrays = squared_norms(space.X), frozen(space.X.indptr, space.X.indices, space.X.data)
     typical = norms.mean() or 1.0
-    rho = typical * max(0.005, 4 / m) * problem.fit_intercept
+    rho = typical * max(0.005, 4 / m) * problem.has_intercept
     t = _OVER_RELAXATION / (C * (norms + rho + 1e-12 * typical))
     c = y * problem.lam(s)
     v, held = np.append(space.weights(c) if c.any() else np.zeros(space.d), b), np.zeros(m)
-    rng, excess, goal, level, history = np.random.default_rng(0), float(c.sum()), run.tol, np.inf, []
+    rng, excess, goal, level, history = np.random.default_rng(0), float(c.sum() - problem.c.sum()), run.tol, np.inf, []
     for sweep in range(most):
         # A row that rests firmly on a kink is looked at only now and then.
         order = rng.permutation(np.flatnonzero(held <= (level if sweep % 16 else np.inf)))
-        change, violation = _sweep(*arrays, run.pieces, order, y, C, t, rho, s, v, held)
+        change, violation = _sweep(*arrays, run.pieces, order, y, e, C, t, rho, s, v, held)
         excess += change
         v[-1] += rho * excess
         run.n_iter += 1

@@ -38,7 +38,7 @@ def solve(run: Run, s: Array, v: Array | None = None, t: float = 0.5) -> Array:
         w, r = newton.v[:-1], newton.r[:-1]
         estimate = newton.moved / (rows.C @ np.abs(rows.s) or 1.0)  # a cheap screen: the gap is of this order or more
         if estimate <= 30 * run.tol or run.n_iter > 100:
-            estimate = run.estimate(rows.u, rows.s, float(w @ w), float(r @ r))
+            estimate = run.estimate(rows.u, rows.s, newton.v[-1], float(w @ w), float(r @ r))
             least, idle = (estimate, 0) if estimate < 0.8 * least else (least, idle + 1)
         run.note("Newton", estimate, int(np.count_nonzero(rows.theta)))
         if estimate <= goal or run.is_over or idle > _MOST_IDLE_ROUNDS:
@@ -63,10 +63,11 @@ def _growth(steps: int) -> float:
 def _started(newton: Newton, index: Array, C: Array, s: Array) -> Rows:
     problem = newton.run.problem
     y = problem.y if len(index) == len(problem.y) else problem.y[index]
-    u = 1 + newton.design.margins(index, y, newton.v) if newton.v.any() else np.ones(len(y))
+    e = problem.e[index] if np.ndim(problem.e) else problem.e
+    u = e + (newton.design.margins(index, y, newton.v) if newton.v.any() else np.zeros(len(y)))
     rows = Rows(index, y, C, np.empty(len(y)), u, s, np.zeros(len(y)))
     newton.recentre(rows)
-    newton.start(rows, y * C * (s - (problem.delta[index] if isinstance(problem.delta, np.ndarray) else 0.0)))
+    newton.start(rows, y * (C * s + problem.t[index]) if problem.has_linear_term else y * C * s)
     return rows
 
 
@@ -74,9 +75,9 @@ def _from_samples(run: Run, newton: Newton, s: Array) -> float:
     """Fit ever larger samples, each smoothed about as widely as its sampling error. Gives the last one's error."""
     problem, d, reach = run.problem, newton.d + 1, inf
     strides = [_THINNING**k for k in range(1, 9) if len(s) // _THINNING**k >= max(8 * d, 500)]
-    if not strides or problem.is_tilted:
+    if not strides or problem.has_linear_term:
         return reach
-    classes, usual = [np.flatnonzero(problem.y == label) for label in (-1, 1)], newton.t
+    classes, usual = [rows for y in (-1, 1) if len(rows := np.flatnonzero(problem.y == y))], newton.t
     totals = [problem.C[rows].sum() for rows in classes]
     for stride in reversed(strides):
         parts = [rows[:: max(1, min(stride, len(rows) // (2 * d)))] for rows in classes]

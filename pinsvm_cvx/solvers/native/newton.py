@@ -31,7 +31,7 @@ class Rows:
 
 
 class Newton:
-    """The iterate v, and the negative gradient r = (Xᵀc − w, Σc) for c = y∘λ.
+    """The iterate v, and the negative gradient r = (Xᵀc − w, Σc − the cost of b) for c = y∘λ.
 
     r is only ever corrected for the multipliers that change. So rows that are left out of a step simply keep
     theirs, and r does not carry the round-off of Xᵀc, which at large C exceeds w itself.
@@ -39,7 +39,7 @@ class Newton:
 
     def __init__(self, run: Run, design: Design, v: Array, t: float) -> None:
         self.run, self.design, self.v, self.t = run, design, v, t
-        self.d, self.balanced = design.d, run.problem.fit_intercept
+        self.d, self.balanced = design.d, run.problem.has_intercept
         self.r, self.H = np.zeros(len(v)), np.zeros((len(v), len(v)))
         self.ridge = np.ones(len(v))
         self.ridge[-1] = 0
@@ -51,7 +51,7 @@ class Newton:
 
     def start(self, rows: Rows, c: Array) -> None:
         """Take r afresh for the multipliers c of these rows."""
-        self.r[:-1], self.r[-1] = -self.v[:-1], c.sum() if self.balanced else 0.0
+        self.r[:-1], self.r[-1] = -self.v[:-1], c.sum() - self.run.problem.c[0] if self.balanced else 0.0
         self.design.add_sum(rows.index, c, self.r)
 
     def respond(self, rows: Rows) -> None:

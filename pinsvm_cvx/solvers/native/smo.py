@@ -1,7 +1,7 @@
 """Sequential minimal optimisation on blocks of the dual, for any piecewise linear-quadratic L*.
 
-With c = y∘λ and g = Kc, raising c_i pays while b < up_i, and lowering it pays while b > down_i. Both are
-y_i (1 − u) − g_i for the u on that side of s_i. The dual is optimal when max up ≤ min down.
+With c = y∘λ and g = Kc − y∘e, raising c_i pays while b < up_i, and lowering it pays while b > down_i. Both
+are −y_i u − g_i for the u on that side of s_i. The dual is optimal when max up ≤ min down.
 """
 
 import numpy as np
@@ -29,8 +29,8 @@ def _side(pieces: Array, s: float, rising: bool) -> tuple[float, float, float]:
 @exact
 def thresholds(pieces: Array, y: Array, g: Array, s: Array, up: Array, down: Array) -> None:
     for i in range(len(s)):
-        up[i] = y[i] * (1 - _side(pieces, s[i], y[i] > 0)[0]) - g[i]
-        down[i] = y[i] * (1 - _side(pieces, s[i], y[i] < 0)[0]) - g[i]
+        up[i] = -y[i] * _side(pieces, s[i], y[i] > 0)[0] - g[i]
+        down[i] = -y[i] * _side(pieces, s[i], y[i] < 0)[0] - g[i]
 
 
 @exact
@@ -54,8 +54,8 @@ def solve_block(
     best = _keyed(0.0 if not balanced else -NEVER, n)
     for k in range(n):
         u, beta, _ = _side(pieces, s[k], y[k] > 0)
-        up[k], diagonal[k] = y[k] * (1 - u) - g[k], K[k, k] + beta / C[k]
-        down[k] = y[k] * (1 - _side(pieces, s[k], y[k] < 0)[0]) - g[k]
+        up[k], diagonal[k] = -y[k] * u - g[k], K[k, k] + beta / C[k]
+        down[k] = -y[k] * _side(pieces, s[k], y[k] < 0)[0] - g[k]
         best = max(best, _keyed(up[k], k))
     least = np.float32(1e-6 * diagonal.max() + 1e-30)
     for step in range(most):
@@ -88,8 +88,8 @@ def solve_block(
             if k < n:
                 end = _side(pieces, s[k], sign * y[k] > 0)[2]
                 s[k] = end if amount >= C[k] * abs(end - s[k]) else s[k] + sign * y[k] * amount / C[k]
-                up[k] = y[k] * (1 - _side(pieces, s[k], y[k] > 0)[0]) - g[k]
-                down[k] = y[k] * (1 - _side(pieces, s[k], y[k] < 0)[0]) - g[k]
+                up[k] = -y[k] * _side(pieces, s[k], y[k] > 0)[0] - g[k]
+                down[k] = -y[k] * _side(pieces, s[k], y[k] < 0)[0] - g[k]
         # Keys have few digits, so they are taken relative to the last leader.
         best, a = _keyed(-top if not balanced else -NEVER, n), np.float32(amount)
         for k in range(n):

@@ -24,11 +24,12 @@ _FAR = 1e9
 
 
 class WorkingSets:
-    """The dual iterate s, with g = Kc for c = y∘λ."""
+    """The dual iterate s, with g = Kc − y∘e for c = y∘λ."""
 
-    def __init__(self, run: Run, s: Array, g: Array) -> None:
+    def __init__(self, run: Run, s: Array) -> None:
         self.run, self.problem, self.yC = run, run.problem, run.problem.y * run.problem.C
-        self.s, self.g, self.b = s.copy(), g.copy(), 0.0
+        self.s, self.b, self.ye = s.copy(), 0.0, run.problem.y * run.problem.e
+        self.g = self._exact_g()
         self.up, self.down = np.empty(len(s)), np.empty(len(s))
         self.exact_s: Array | None = None  # s when g was last exact, if single precision has updated it since
         self.calm: Array | None = None  # f, averaged over the last few rounds
@@ -42,6 +43,9 @@ class WorkingSets:
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(0)
 
+    def _exact_g(self) -> Array:
+        return self.problem.space.combine(self.problem.y * self.problem.lam(self.s)) - self.ye
+
     def solve(self, newton: bool = False) -> None:
         run, y, m = self.run, self.problem.y, len(self.s)
         goal, refusals = 0.7 * run.tol, 0
@@ -50,7 +54,8 @@ class WorkingSets:
             free, misplaced = self._survey()
             c = y * self.problem.lam(self.s)
             untouched = not (run.n_iter or newton or c.any())
-            estimate = _FAR if untouched else run.estimate(1 - y * (self.g + self.b), self.s, float(c @ self.g))
+            u = -y * (self.g + self.b)
+            estimate = _FAR if untouched else run.estimate(u, self.s, self.b, float(c @ (self.g + self.ye)))
             run.note("Newton" if newton else "SMO", estimate, len(free))
             if estimate <= goal or self.width <= 0 or (estimate < 1e-2 and estimate < 5 * self._drift(free)):
                 goal, refusals = goal / 2 if estimate <= goal else goal, refusals + 1
@@ -81,7 +86,7 @@ class WorkingSets:
         smo.thresholds(self.run.pieces, self.problem.y, self.g, self.s, up, down)
         is_free = (up == down) & (self.s != 0)  # a row that has never moved is not worth a place yet
         free, top, bottom = is_free.nonzero()[0], float(up.max()), float(down.min())
-        if not self.problem.fit_intercept:
+        if not self.problem.has_intercept:
             top, bottom = max(top, 0.0), min(bottom, 0.0)
         elif len(free):
             self.b = float(up[free].sum()) / len(free)
@@ -100,10 +105,10 @@ class WorkingSets:
         return drift if drift > 3 * self.run.tol else 0.0
 
     def _certify(self) -> float:
-        certificate = self.run.certify(self.s, b=self.b).certificate
-        self.s, self.b, self.exact_s = certificate.s.copy(), certificate.b, None
-        self.g = self.problem.y * (1 - certificate.u) - self.b
-        return certificate.worst
+        fit = self.run.certify(self.s, b=self.b)
+        self.s, self.b, self.exact_s = fit.certificate.s.copy(), fit.intercept, None
+        self.g = -self.problem.y * fit.certificate.u - self.b
+        return fit.certificate.worst
 
     def _violators(self, free: Array, q: int, far: bool) -> Array:
         """Mark the q rows that most want to rise, and to fall, besides the free ones.
@@ -141,7 +146,7 @@ class WorkingSets:
             most = 25 * len(W)
         s, scratch = self.s[W], np.zeros((5, len(W) + 1), np.float32)
         y, C, f = problem.y[W], problem.C[W], self.g[W] + self.b
-        steps = smo.solve_block(self.run.pieces, K, y, C, f, s, problem.fit_intercept, goal, most, scratch)
+        steps = smo.solve_block(self.run.pieces, K, y, C, f, s, problem.has_intercept, goal, most, scratch)
         if not steps:
             return inf
         self.exact_s = self.s.copy() if self.exact_s is None else self.exact_s
@@ -172,7 +177,7 @@ class WorkingSets:
         """Maximise the dual less δ/2·Σ C_i Δs_i², with each row held to one piece of L*. Returns the gain."""
         problem, pieces = self.problem, self.run.pieces
         if self.exact_s is not None:
-            self.g, self.exact_s = problem.space.combine(problem.y * problem.lam(self.s)), None
+            self.g, self.exact_s = self._exact_g(), None
             free, _ = self._survey()
         W = self._newton_rows(free, q)
         s, rise, fall = self.s[W], self.up[W] - self.b, self.b - self.down[W]
@@ -187,7 +192,7 @@ class WorkingSets:
         least = 4 * EPS * len(W) * problem.space.radii[0] ** 2 * max(1.0, self.kappa) + 1e-200
         with blas_threads.released(len(W) ** 3 / 6):
             L = cholesky(lambda: problem.space.block(W), np.maximum((beta + delta) / problem.C[W], least))
-            x = solve_box(L, gradient, ends.min(axis=0), ends.max(axis=0), problem.fit_intercept)
+            x = solve_box(L, gradient, ends.min(axis=0), ends.max(axis=0), problem.has_intercept)
         del L
         self.kappa = 10 * self.kappa if x is None else max(0.3 * self.kappa, 1e-6)
         if x is None:

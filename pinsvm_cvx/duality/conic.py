@@ -1,0 +1,42 @@
+"""A declared problem that does not have the short form."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pinsvm_cvx.duality.cones import ConeProgram
+from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.modeling.answer import Solved, assign, assign_functions
+from pinsvm_cvx.modeling.explicit import Explicit
+from pinsvm_cvx.modeling.functions import Function
+from pinsvm_cvx.modeling.solution import Solution
+from pinsvm_cvx.modeling.statement import Part
+
+
+class ConicProblem(ConeProgram):
+    """The cone program of a part, on a factor of its kernel matrix."""
+
+    has_a_solution = False
+
+    def __init__(self, part: Part) -> None:
+        self.part, self.explicit = part, Explicit(part)
+        super().__init__(self.explicit.problem)
+
+    def assign(self, solution: Solution) -> Solved:
+        """Give the declared variables their values. The functions' values come from the true kernel."""
+        assert solution.z is not None
+        self.unpack(solution.z, solution.lam)
+        for variable in self.part.variables:
+            if variable.value is None:  # it stood only in terms of weight zero
+                assign(variable, np.zeros(variable.size))
+        solved: Solved = {}
+        for f, tied in self.explicit.tied.items():
+            w, b = self.explicit.weights(f), 0.0 if tied.b.value is None else float(tied.b.value)
+            solved[f] = w, b, f.basis.space.values(w) + b
+        assign_functions(solved)
+        return solved
+
+    def coefficients(self, f: Function) -> Array:
+        """Minus the derivative of the Lagrangian by f's value at each of its points, after `assign`."""
+        ties = self.explicit.tied[f].ties
+        return sum((np.bincount(at, y * tie.dual_value, f.basis.size) for tie, at, y in ties), np.zeros(f.basis.size))

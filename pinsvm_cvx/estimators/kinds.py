@@ -1,0 +1,120 @@
+"""Classifiers, regressors and detectors: what each makes of its labels and of its rule's values."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin, OutlierMixin, RegressorMixin
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import check_classification_targets
+
+from pinsvm_cvx.certificates.certificate import PairwiseCertificate
+from pinsvm_cvx.estimators import training
+from pinsvm_cvx.estimators.base import Model
+from pinsvm_cvx.estimators.expansion import one_against_rest, votes
+from pinsvm_cvx.estimators.learned import Learned
+from pinsvm_cvx.estimators.setting import Setting
+from pinsvm_cvx.estimators.workspace import Workspace
+from pinsvm_cvx.kernels.functions import Matrix
+from pinsvm_cvx.losses.function import Array
+
+
+class Classifier(ClassifierMixin, Model):
+    """Two classes at a time, with y = ±1; or, if `is_multiclass`, all at once."""
+
+    is_multiclass: ClassVar[bool] = False
+    decision_function_shape: str
+    break_ties: bool
+
+    @property
+    def _is_pairwise(self) -> bool:
+        return not self.is_multiclass
+
+    def setting(self) -> Setting:
+        if self._is_pairwise and self.decision_function_shape not in ("ovr", "ovo"):
+            raise ValueError(f"decision_function_shape must be 'ovr' or 'ovo', not {self.decision_function_shape!r}.")
+        if self._is_pairwise and not isinstance(self.break_ties, bool | np.bool_):
+            raise ValueError(f"break_ties must be True or False, not {self.break_ties!r}.")
+        return super().setting()
+
+    def checked(self, X: Any, y: Any) -> tuple[Matrix, Array]:
+        X, y = super().checked(X, y)
+        if not (y.dtype.kind in "biu" or (y.dtype.kind == "f" and (y == np.rint(y)).all())):  # it is slow
+            check_classification_targets(y)
+        return X, y
+
+    def _rows(self, X: Matrix, y: Array | None, sample_weight: Any) -> training.Rows:
+        rows = training.with_classes(super()._rows(X, y, sample_weight), getattr(self, "class_weight", None))
+        rows.y = rows.y.astype(int) if self.is_multiclass and rows.y is not None else rows.y
+        return rows
+
+    def store(self, workspace: Workspace, fits: list[Learned], shape: tuple[int, int]) -> None:
+        super().store(workspace, fits, shape)
+        self.classes_: Any = workspace.rows.classes
+        self.class_weight_ = workspace.rows.class_weight
+        if len(fits) > 1:
+            labels = self.classes_.tolist()
+            pairs = [tuple(labels[code] for code in pair or ()) for pair in workspace.pairs]
+            self.certificate_ = PairwiseCertificate(
+                {pair: fit.certificate for pair, fit in zip(pairs, fits, strict=True)}
+            )
+
+    def decision_function(self, X: Any) -> Array:
+        """The rule's value, positive for `classes_[1]`. With more classes, a column per class or pair, as in SVC."""
+        values, k = self.rule_values(self._to_predict(X)), len(self.classes_)
+        if self.is_multiclass:
+            return values[:, 1] - values[:, 0] if k == 2 else values
+        if k == 2:
+            return values[:, 0]
+        return values if self.decision_function_shape == "ovo" else one_against_rest(values, k)
+
+    def predict(self, X: Any) -> Array:
+        """The class with the most wins. Ties go as in SVC: f = 0 to `classes_[1]`, and equal votes to the first."""
+        return self.labels(self._to_predict(X))
+
+    def labels(self, X: Matrix) -> Array:
+        """`predict`, for rows that are already checked."""
+        values, k = self.rule_values(X), len(self.classes_)
+        if self.is_multiclass:
+            return self.classes_[values.argmax(axis=1)]
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
+        if k == 2:
+            return self.classes_[(values[:, 0] >= 0).astype(int)]
+        return self.classes_[(one_against_rest(values, k) if self.break_ties else votes(values > 0, k)).argmax(axis=1)]
+
+
+class Regressor(RegressorMixin, Model):
+    """Real targets."""
+
+    def checked(self, X: Any, y: Any) -> tuple[Matrix, Array]:
+        X, y = super().checked(X, y)
+        return X, check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+
+    def predict(self, X: Any) -> Array:
+        """The rule's value, or its columns if it has several."""
+        values = self.rule_values(self._to_predict(X))
+        return values[:, 0] if values.shape[1] == 1 else values
+
+
+class Detector(OutlierMixin, Model):
+    """No labels. The rule is negative for an outlier."""
+
+    _takes_y = False
+
+    def store(self, workspace: Workspace, fits: list[Learned], shape: tuple[int, int]) -> None:
+        super().store(workspace, fits, shape)
+        self.offset_ = 0.0
+
+    def decision_function(self, X: Any) -> Array:
+        """The rule's value, which is negative for an outlier."""
+        return self.rule_values(self._to_predict(X))[:, 0]
+
+    def score_samples(self, X: Any) -> Array:
+        """The same as `decision_function`, since `offset_` is 0."""
+        return self.decision_function(X)
+
+    def predict(self, X: Any) -> Array:
+        """−1 for an outlier, and 1 otherwise."""
+        return np.where(self.decision_function(X) >= 0, 1, -1)

@@ -1,0 +1,99 @@
+"""What is kept of one fitted problem."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from pinsvm_cvx.certificates.certificate import Certificate
+from pinsvm_cvx.losses import Loss
+from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.modeling.basis import Fitted
+from pinsvm_cvx.modeling.form import Form, Losses
+from pinsvm_cvx.modeling.multipliers import Multipliers
+from pinsvm_cvx.solvers import Fit
+
+
+@dataclass(eq=False)
+class Single:
+    """A rule that is one function of the training rows, as an SVC's is: Σ c_i K(x_i, x) + b, or else w·x + b."""
+
+    c: Array
+    b: float
+    w: Array | None
+
+
+@dataclass(eq=False)
+class ConstraintMultipliers:
+    """Those of one part in the short form. They are worked out when they are asked for."""
+
+    from_form: Multipliers
+    certificate: Certificate
+
+    def __call__(self) -> dict[str, Array]:
+        certificate = self.certificate
+        # The stored u misses a kink by the fit's error, but λ says exactly which kink it is.
+        u = np.clip(certificate.u, *Losses(certificate.groups).conjugate.subgradient(certificate.s))
+        return self.from_form(np.where(np.isfinite(u), u, certificate.u), certificate.lam)
+
+
+@dataclass(eq=False)
+class Learned:
+    """The fit of one two-class problem, regression or detector.
+
+    Attributes
+    ----------
+    fits
+        One for each independent part.
+    parameters
+        The declaration's, with any relative bound as a number.
+    on_rows
+        Gives the rule's values on the training rows.
+    ridge
+        What was added to the diagonal of a rounded kernel matrix.
+    single, rule
+        How it predicts: as one function of the training rows if it can, and else by the declared rule.
+    is_plain, has_unit_margin
+        Whether `single` is the whole solution; and whether it is one function with a loss of 1 − y·f.
+    multipliers
+        Dicts by name, or functions that give one.
+    """
+
+    fits: list[Fit]
+    certificate: Any
+    parameters: dict[str, Any]
+    on_rows: Callable[[], Array]
+    ridge: float
+    loss: Loss | None
+    single: Single | None
+    is_plain: bool
+    has_unit_margin: bool
+    rule: Any = None
+    functions: dict[str, Fitted | None] = field(default_factory=dict)
+    values: dict[str, Any] = field(default_factory=dict)
+    multipliers: list[Any] = field(default_factory=list)
+
+
+def remarks_on(form: Form, certificate: Certificate) -> list[str]:
+    """What a user should know of a model of one function, whose rows are the training rows."""
+    norm_w, lam, remarks = certificate.norm_w or 0.0, certificate.lam, []
+    terms = form.radius * float(np.sqrt(lam @ lam)) / abs(form.scale)
+    if form.radius * norm_w <= 1e-4 * (form.target_size or 1.0) and norm_w <= 1e-3 * terms:
+        remarks.append("The model is constant: w = 0, so f has one value everywhere.")
+    low, high = form.L.single.domain if form.L.single and not np.ndim(form.e) else (-inf, inf)
+    if high < inf and np.isclose(form.e - low, R := high - form.e):
+        theta = float(np.abs(form.e - certificate.u).max())
+        remarks += [f"R = {R:g} does not bind: max |f| is {theta:.4g}."] * (theta < R * (1 - 1e-4))
+    return remarks
+
+
+def ridge_remarks(ridge: float) -> list[str]:
+    sentence = (
+        "The entries of the kernel matrix are rounded, which leaves it slightly indefinite. The fit and this "
+        f"certificate are for that matrix with {ridge:.1e} added to its diagonal."
+    )
+    return [sentence] if ridge else []

@@ -1,0 +1,84 @@
+"""A model's problems as the user may ask for them: stated on data, and not solved."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+from operator import add
+from typing import TYPE_CHECKING, Any
+
+import cvxpy as cp
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from pinsvm_cvx.duality import short
+from pinsvm_cvx.estimators.fitting import Stated
+from pinsvm_cvx.estimators.rowwise import Rowwise
+from pinsvm_cvx.kernels.choice import space_of
+from pinsvm_cvx.losses import Loss
+from pinsvm_cvx.losses.function import Difference
+from pinsvm_cvx.modeling.explicit import Explicit
+from pinsvm_cvx.modeling.form import Form
+from pinsvm_cvx.reporting.errors import DeclarationError, NoSolution
+
+if TYPE_CHECKING:
+    from pinsvm_cvx.estimators.base import Model
+
+
+def stated(model: Model, X: Any, y: Any, sample_weight: Any, data: dict[str, Any], wanted: str) -> Stated:
+    """The model's one problem on these data. Its features are as given, so that b is their intercept."""
+    setting, workspace = model.setting(), model.workspace(*model.checked(X, y), sample_weight, data)
+    if len(pairs := workspace.pairs) > 1:
+        raise ValueError(f"y has {len(workspace.rows.classes)} classes, and the {wanted} is a problem for two.")
+    workspace.make_space = lambda: space_of(workspace.kernel, workspace.rows.X, False, model.cache_size)
+    sample = workspace.sample(pairs[0])
+    found = Stated(workspace.with_numbers(setting, pairs[0], sample)[0], replace(sample, may_centre=False))
+    for problem in found.problems:
+        if isinstance(problem, Form):
+            if problem.subtracted:
+                raise DeclarationError(f"The loss of {found.setting} is not convex, so it has no single {wanted}.")
+            short.check_size(problem)
+            try:
+                problem.check_bounded()
+            except NoSolution as error:
+                raise NoSolution(f"{found.setting} {error}") from None
+    return found
+
+
+def primal(model: Model, X: Any, y: Any, sample_weight: Any, data: dict[str, Any]) -> cp.Problem:
+    return Explicit(stated(model, X, y, sample_weight, data, "primal").statement.whole).problem
+
+
+def dual(model: Model, X: Any, y: Any, sample_weight: Any, data: dict[str, Any], derived: bool) -> cp.Problem:
+    found = stated(model, X, y, sample_weight, data, "dual")
+    if not derived and (by_hand := found.hand_dual(for_solving=False)):
+        return by_hand.problem
+    names = [f"lambda_{part.name}" for part in found.parts] if len(found.parts) > 1 else ["lambda"]
+    duals = [
+        short.dual(problem, name=name) if isinstance(problem, Form) else problem.dual(name)
+        for problem, name in zip(found.problems, names, strict=True)
+    ]
+    return reduce(add, (program.problem for program in duals))
+
+
+def dual_statement(model: Model, latex: bool) -> str:
+    from pinsvm_cvx.losses.printing import dual_problem
+
+    if (setting := model.setting()).relative:
+        check_is_fitted(model, msg="A relative R has a value only after fit.")
+        setting = setting.with_values(model.details("One number for a relative R").parameters)
+    rowwise = Rowwise.sealed(setting, model.fit_intercept, "rbf") if is_classifier(model) else None
+    if not rowwise or (form := rowwise.form).scale != 1 or not (L := form.L.single):
+        raise DeclarationError(
+            f"Only the dual of ½‖w‖² + C Σ L(1 − y·f) can be printed, and {setting} is not of that form. "
+            "dual(X, y) gives it as a cvxpy problem."
+        )
+    return dual_problem(
+        Difference(L, form.subtracted[0][1]) if form.subtracted else L,
+        C=rowwise.C,
+        R=setting.parameters.get("R"),
+        fit_intercept=form.has_intercept,
+        weighted=getattr(model, "class_weight", None) is not None,
+        name=next((value.name for value in setting.parameters.values() if isinstance(value, Loss)), str(setting)),
+        latex=latex,
+    )

@@ -1,0 +1,160 @@
+"""A training set with its kernel, on which one setting after another is fitted."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from pinsvm_cvx.estimators.fitting import learn
+from pinsvm_cvx.estimators.learned import Learned
+from pinsvm_cvx.estimators.rowwise import SharedReadings
+from pinsvm_cvx.estimators.setting import Setting
+from pinsvm_cvx.estimators.training import Rows
+from pinsvm_cvx.kernels import Kernel, Space
+from pinsvm_cvx.kernels.choice import KernelChoice
+from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.modeling.sample import Sample
+from pinsvm_cvx.reporting.errors import NoSolution, SolverFailure
+from pinsvm_cvx.runtime.machine import each
+from pinsvm_cvx.solvers import Fit
+
+Pair = tuple[int, int] | None  # the classes −1 and +1 of a problem; None for a model that takes all rows at once
+_PAIRS_WORTH_SHARING = 4  # with fewer, reading each is no slower than finding out that one reading will do
+
+
+@dataclass(eq=False)
+class Workspace:
+    """If `is_warm`, each fit starts from the one before it.
+
+    Attributes
+    ----------
+    make_space
+        Gives the space of all the rows. It is called once, and only if a function lives there.
+    is_pairwise
+        Whether there is a problem for each pair of classes.
+    shared, lock
+        Readings that hold for other rows too, and what keeps solves through cvxpy from overlapping.
+    """
+
+    rows: Rows
+    choice: KernelChoice
+    kernel: Kernel
+    make_space: Callable[[], Space]
+    fit_intercept: bool
+    is_pairwise: bool
+    is_warm: bool = False
+    shared: SharedReadings | None = None
+    lock: Any = field(default_factory=threading.RLock)
+    last: dict[Pair, list[Fit]] = field(default_factory=dict)
+    _unbounded: dict[Pair, tuple[Any, Learned]] = field(default_factory=dict)
+    _space: Space | None = None
+
+    def space(self) -> Space:
+        if self._space is None:
+            with self.lock:
+                self._space = self._space or self.make_space()
+        return self._space
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return list(combinations(range(len(self.rows.classes)), 2)) if self.is_pairwise else [None]
+
+    def within(self, pair: Pair) -> Array | None:
+        """The pair's rows, or None if that is all."""
+        is_all = pair is None or len(self.rows.classes) == 2
+        return None if is_all or not pair else np.flatnonzero((self.rows.y == pair[0]) | (self.rows.y == pair[1]))
+
+    def sample(self, pair: Pair) -> Sample:
+        rows, space, within = self.rows, self.space, self.within(pair)
+        if within is not None:
+            rows = rows.subset(within, self.kernel.name == "precomputed")
+            space = cache(lambda: self.space().subset(within))
+        y, signs, targets, columns = rows.y, np.ones(len(rows.weight)), 0.0, 1
+        if pair:
+            y = signs = 2.0 * (rows.y == pair[1]) - 1
+            targets = 1.0
+        elif rows.classes is not None:
+            columns = len(rows.classes)
+        elif y is not None:
+            targets, columns = y, 0
+        X, y, weight = (_read_only(array) for array in (rows.X, y, rows.weight))
+        kept = np.arange(len(weight)) if rows.kept is None else rows.kept
+        data = {name: _read_only(value) for name, value in rows.data.items()}
+        return Sample(
+            X,
+            y,
+            signs,
+            targets,
+            weight,
+            self.choice,
+            self.kernel,
+            space,
+            self.fit_intercept,
+            data,
+            kept,
+            rule_columns=columns or None,
+        )
+
+    def fit(self, setting: Setting) -> list[Learned]:
+        pairs, shared = self.pairs, self.shared
+        if len(pairs) == 1:
+            return [self._fit(setting, pairs[0], shared)]
+        shared = shared or (SharedReadings() if len(pairs) >= _PAIRS_WORTH_SHARING else None)
+        sizes = np.bincount(self.rows.y)
+        order = sorted(pairs, key=lambda pair: -sizes[list(pair or ())].sum())  # a reading holds for fewer rows
+        threaded = setting.options.may_be_native and not callable(self.kernel.name)
+        fits = dict(zip(order, each(lambda pair: self._fit(setting, pair, shared), order, threaded), strict=True))
+        return [fits[pair] for pair in pairs]
+
+    def _fit(self, setting: Setting, pair: Pair, shared: SharedReadings | None) -> Learned:
+        sample = self.sample(pair)
+        bounded, free = self.with_numbers(setting, pair, sample, shared)
+        starts = self.last.get(pair) or (free.fits if free else [])
+        learned = self._learn(bounded, sample, starts, None if free else shared)
+        if free and not free.certificate.ok:
+            failure = ("the fit without a bound", "The fit without a bound, which gave θ, is not certified.")
+            learned.certificate = learned.certificate.failing(failure)
+        if self.is_warm:
+            self.last[pair] = learned.fits
+        return learned
+
+    def _learn(self, setting: Setting, sample: Sample, starts: list[Fit], shared: SharedReadings | None) -> Learned:
+        try:
+            return learn(setting, sample, starts, shared, self.lock)
+        except NoSolution as error:
+            raise NoSolution(f"{setting} {error}") from None
+        except SolverFailure as error:
+            raise SolverFailure(f"{setting}: {error}") from error
+
+    def with_numbers(
+        self, setting: Setting, pair: Pair, sample: Sample, shared: SharedReadings | None = None
+    ) -> tuple[Setting, Learned | None]:
+        """The setting with each relative bound as a number, and the fit without those bounds that gave θ."""
+        if not setting.relative:
+            return setting, None
+        unbounded = setting.unbounded
+        key = unbounded.key or object(), repr(setting.options)
+        if self._unbounded.get(pair, (None,))[0] != key:
+            try:
+                self._unbounded[pair] = key, self._learn(unbounded, sample, self.last.get(pair, []), shared)
+            except NoSolution as error:
+                raise NoSolution(f"A relative bound needs θ from the fit without it; give a number. {error}") from None
+        free = self._unbounded[pair][1]
+        if self.is_warm and pair not in self.last:
+            self.last[pair] = free.fits
+        theta = float(np.abs(free.on_rows()).max())
+        return setting.with_values({name: R.of(theta) for name, R in setting.relative.items()}), free
+
+
+def _read_only(array: Any) -> Any:
+    """A view that the declaration cannot change, since the array may be the caller's own."""
+    if isinstance(array, np.ndarray):
+        array = array.view()
+        array.flags.writeable = False
+    return array

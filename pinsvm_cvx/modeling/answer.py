@@ -1,0 +1,79 @@
+"""Giving a solution to the declared variables, so that the user's own expressions can be evaluated at it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.modeling.affine import Unknown
+from pinsvm_cvx.modeling.expressions import Evaluator
+from pinsvm_cvx.modeling.functions import Function
+from pinsvm_cvx.modeling.reader import Reading
+from pinsvm_cvx.modeling.statement import Part
+
+Solved = dict[Function, tuple[Array, float, Array]]  # w as its space holds it, b, and f at the function's points
+
+
+def assign(variable: cp.Variable, value: Any) -> None:
+    """Unlike setting `value`, this takes a point that oversteps an attribute such as nonneg by round-off."""
+    variable.save_value(np.reshape(value, variable.shape, order="F"))
+
+
+def assign_functions(solved: Solved) -> None:
+    in_one_space = defaultdict(list)
+    for f, (w, b, at_points) in solved.items():
+        if f.has_intercept:
+            assign(f.b, b)
+        for values, points in f.calls:
+            assign(values, at_points[: values.size] if points is None else at_points[points])
+        if f.is_explicit:
+            assign(f.w, w)
+        else:
+            in_one_space[f.basis].append(f)
+    for functions in in_one_space.values():  # any coordinates will do that give the true inner products
+        gram = np.array([[solved[f][0] @ (solved[g][2] - solved[g][1]) for g in functions] for f in functions])
+        if len(functions) == 1 or len(functions) > functions[0].w.size:
+            coordinates = np.sqrt(np.maximum(gram.diagonal(), 0))[:, None]
+        else:
+            eigenvalues, vectors = np.linalg.eigh(gram)
+            coordinates = vectors * np.sqrt(np.maximum(eigenvalues, 0))
+        for f, own in zip(functions, coordinates, strict=True):
+            assign(f.w, np.append(own, np.zeros(f.w.size - len(own))))
+
+
+def assign_solution(part: Part, reading: Reading, w: Array, z: Array, u: Array) -> tuple[Solved, Evaluator]:
+    """Carry the short form's w and z to every variable. u is the form's, computed from the data for that w and z."""
+    columns, form = reading.columns, reading.form
+    values: dict[Unknown, Any] = columns.unpacked(w, z)
+    weights = {x.function: values[x] for x in columns.unknowns if x.function}
+    by_id = {x.variable.id: x for x in (*columns.unknowns, *reading.definitions) if x.variable is not None}
+    is_plain, at_points = columns.is_plain, None
+    for f, x in columns.values.items():
+        if is_plain:  # saves a product with the kernel matrix
+            at_points = form.y * (form.e - u)
+            values[x] = at_points - values[by_id[f.b.id]] if f.has_intercept and reading.definitions else at_points
+        else:
+            values[x] = f.basis.space.values(weights[f])
+    values |= {x: definition.value(values) for x, definition in reading.definitions.items()}
+    solved: Solved = {}
+    for f, x in columns.values.items():
+        b = float(values[by_id[f.b.id]][0]) if f.has_intercept else 0.0
+        solved[f] = weights[f], b, values[x] + b if at_points is None else at_points
+    assign_functions(solved)
+    for variable in part.variables:
+        assign(variable, values[by_id[variable.id]] if variable.id in by_id else np.zeros(variable.size))
+
+    evaluate = Evaluator({slack.variable.id for slack in reading.slacks})
+    for slack in reversed(reading.slacks):  # with a slack at zero, a constraint's excess is what it must make up
+        best = np.full(slack.variable.size, slack.floor)
+        for constraint, A in slack.bounds:
+            sign = -1.0 if isinstance(constraint, cp.NonNeg) else 1.0
+            bound = np.ravel(evaluate(constraint.expr), order="F") * (-sign / A.factor)
+            entries = slice(len(bound)) if A.columns is None else A.columns
+            best[entries] = np.maximum(best[entries], bound)
+        assign(slack.variable, best)
+    return solved, evaluate

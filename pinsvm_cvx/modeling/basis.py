@@ -1,0 +1,189 @@
+"""The feature map that one or more functions share, and the points at which a problem evaluates them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pinsvm_cvx.kernels import Kernel, LinearSpace, Space, kernel_space
+from pinsvm_cvx.kernels.choice import KernelChoice, space_of
+from pinsvm_cvx.kernels.functions import Matrix, dense
+from pinsvm_cvx.kernels.objects import Objects
+from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.modeling.sample import Sample
+from pinsvm_cvx.reporting.errors import DeclarationError
+
+_WORTH_COMPILING = 100_000  # kernel values
+_CACHE_SIZE = 1024  # megabytes, for a kernel other than the estimator's
+
+
+@dataclass(eq=False)
+class Fitted:
+    """f(x) = w·x + b, or Σ w_i K(x, vectors_i) + b. For a precomputed kernel, `vectors` are the columns to read."""
+
+    kernel: Kernel
+    columns: Array | None
+    vectors: Any
+    w: Array
+    b: float
+
+    def __call__(self, Z: Matrix) -> Array:
+        Z = np.asarray(Z, float) if not callable(self.kernel.name) and not sparse.issparse(Z) else Z
+        Z = Z if self.columns is None else Z[:, self.columns]
+        if self.vectors is None:
+            return Z @ self.w + self.b
+        return kernel_sums(self.kernel, Z, len(self.w))(self.vectors, self.w) + self.b
+
+
+def kernel_sums(kernel: Kernel, Z: Matrix, count: int) -> Callable[[Any, Array], Array]:
+    """The function (vectors, coefficients) ↦ K(Z, vectors) @ coefficients, for `count` vectors in all."""
+    if kernel.name == "precomputed":
+        return lambda columns, coefficients: dense(Z[:, columns]) @ coefficients
+    return kernel_space(kernel, Z, Z.shape[0] * count > _WORTH_COMPILING).against
+
+
+class Basis:
+    """Points are numbered: first the training rows, if they have the basis's width, then any others.
+
+    Parameters
+    ----------
+    first
+        The first rows given to a function. If they are not as wide as X, they set gamma="scale".
+    centres
+        For an expansion, the rows z_j of its features K(x, z_j).
+    """
+
+    def __init__(
+        self, sample: Sample, choice: KernelChoice, columns: Array | None, first: Matrix, centres: Matrix = None
+    ) -> None:
+        self.sample, self.columns, self.width, self.centres = sample, columns, first.shape[1], centres
+        self.m = sample.m if self.width == sample.X.shape[1] else 0
+        self.is_the_estimators = choice == sample.choice and columns is None and self.m > 0
+        self.others: list[Matrix] = []
+        if self.is_the_estimators:
+            self.kernel = sample.kernel
+        elif choice.name == "precomputed":
+            raise DeclarationError(
+                "With kernel='precomputed', a function takes rows of X alone, and no columns. "
+                "Give this one a kernel of its own: H.function(name, kernel='rbf')."
+            )
+        else:
+            rows, weights = (sample.X, sample.weight) if self.m else (first, None)
+            self.kernel = choice.on(self._chosen(rows), weights)
+        self.is_explicit = self.kernel.name == "linear" or centres is not None
+
+    @property
+    def size(self) -> int:
+        return self.m + sum(rows.shape[0] for rows in self.others)
+
+    @property
+    def entries(self) -> int:
+        """The size of the matrix that cvxpy would be given, known without evaluating a kernel."""
+        if self.kernel.name == "linear":
+            return self.points.size
+        return self.size * (self.size if self.centres is None else self.centres.shape[0])
+
+    def _chosen(self, rows: Matrix) -> Matrix:
+        return rows if self.columns is None else rows[:, self.columns]
+
+    def locate(self, rows: Matrix) -> Array:
+        """The number of each row's point. Rows that are not among the training rows become new points."""
+        numbers = training_rows(self.sample, rows) if self.m else np.full(rows.shape[0], -1)
+        if (new := np.flatnonzero(numbers < 0)).size:
+            if self.kernel.name == "precomputed" and not self.is_explicit:
+                raise DeclarationError(
+                    "With kernel='precomputed', a function takes rows of X alone: its kernel between other rows "
+                    "is not known."
+                )
+            numbers[new] = self.size + np.arange(len(new))
+            self.others.append(rows[new])
+        return numbers
+
+    @cached_property
+    def points(self) -> Matrix:
+        parts = [self.sample.X] * (self.m > 0) + self.others
+        if len(parts) == 1:
+            return self._chosen(parts[0])
+        if isinstance(parts[0], Objects):
+            return parts[0].followed_by(parts[1:])
+        return self._chosen(sparse.vstack(parts, "csr") if any(map(sparse.issparse, parts)) else np.vstack(parts))
+
+    @cached_property
+    def space(self) -> Space:
+        """The space of all the points."""
+        if self.centres is not None:
+            return LinearSpace(cross(self.sample, self.kernel, self.points, self._chosen(self.centres)))
+        if self.is_the_estimators and not self.others:
+            return self.sample.space()
+        return space_of(self.kernel, self.points, False, _CACHE_SIZE)
+
+    def fitted(self, w: Array, b: float) -> Fitted:
+        """The function for w, held as `space` holds it."""
+        if self.kernel.name == "linear":
+            return Fitted(self.kernel, self.columns, None, w, b)
+        support = np.flatnonzero(w)
+        if self.kernel.name == "precomputed":
+            vectors = support if self.centres is None else training_rows(self.sample, self.centres)[support]
+        else:
+            vectors = (self.points if self.centres is None else self._chosen(self.centres))[support].copy()
+        return Fitted(self.kernel, self.columns, vectors, w[support], b)
+
+
+def cross(sample: Sample, kernel: Kernel, A: Matrix, B: Matrix) -> Array:
+    """K(A, B). With a precomputed kernel, A already holds its values against every training row."""
+    if kernel.name != "precomputed":
+        return kernel(A, B)
+    if ((columns := training_rows(sample, B)) < 0).any():
+        raise DeclarationError("With kernel='precomputed', the kernel is known only against rows of X.")
+    return dense(A[:, columns])
+
+
+def training_rows(sample: Sample, rows: Matrix) -> Array:
+    """Where each row stands in X, or −1. Equal rows are kept apart, so that each keeps its own label."""
+    X = sample.X
+    if rows is X:
+        return np.arange(sample.m)
+    if isinstance(X, Objects):
+        if not (isinstance(rows, Objects) and rows.source is X.source):
+            return np.full(len(rows), -1)
+        return places(rows.numbers, X.numbers)
+    wanted, known = _digests(rows), _digests(X)
+    for sign in (1, -1):
+        if np.array_equal(wanted, known[in_class := np.flatnonzero(sample.signs == sign)]):
+            return in_class
+    return places(wanted, known)
+
+
+def places(wanted: Array, known: Array) -> Array:
+    """For the k-th copy of each key in `wanted`, the place of its k-th (or last) copy in `known`; else −1."""
+    order, own_order = np.argsort(known, kind="stable"), np.argsort(wanted, kind="stable")
+    known, wanted = known[order], wanted[own_order]
+    first, after = np.searchsorted(known, wanted), np.searchsorted(known, wanted, "right")
+    copy = np.arange(len(wanted)) - np.searchsorted(wanted, wanted)
+    found = np.empty(len(wanted), int)
+    found[own_order] = np.append(order, -1)[np.where(first < after, np.minimum(first + copy, after - 1), -1)]
+    return found
+
+
+def entry_digests(columns: Array, values: Array) -> Array:
+    """64 mixed bits for each entry of a matrix, and 0 for a zero. Their sum along a row identifies the row."""
+    bits = np.ascontiguousarray(values, float).view(np.uint64) ^ (columns.astype(np.uint64) * np.uint64(2**61 - 1))
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # the mixing steps of SplitMix64
+        bits = (bits ^ (bits >> np.uint64(29))) * np.uint64(multiplier)
+    return np.where(values == 0, np.uint64(0), bits ^ (bits >> np.uint64(32)))
+
+
+def row_sums(digests: Array, indptr: Array) -> Array:
+    return np.diff(np.append(np.uint64(0), np.cumsum(digests))[indptr])
+
+
+def _digests(X: Matrix) -> Array:
+    if sparse.issparse(X):
+        return row_sums(entry_digests(X.indices, X.data), X.indptr)
+    columns, step = np.arange(X.shape[1]), max(1, 100_000 // X.shape[1])
+    return np.concatenate([entry_digests(columns, X[k : k + step]).sum(axis=1) for k in range(0, len(X), step)])

@@ -1,0 +1,129 @@
+"""Sorting a problem's unknowns into the w and the z of the short form."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+from pinsvm_cvx.kernels import LinearSpace, Space, SumSpace
+from pinsvm_cvx.kernels.functions import Matrix, dense
+from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.modeling.affine import Affine, Linear, Numbers, Selection, Unknown, Unreadable, adjoint, matrix
+from pinsvm_cvx.modeling.formulas import compact
+from pinsvm_cvx.modeling.statement import Part
+from pinsvm_cvx.modeling.terms import Terms
+
+
+class Columns:
+    """Φ, D and c for the rows `base`.
+
+    Every variable x with a penalty ½ μ_x‖x‖² is a part of w, stretched by √(μ_x / scale) so that one norm covers
+    them all. The others are parts of z.
+
+    Attributes
+    ----------
+    rows_of
+        For each function, the matrix from its values at its points to the rows.
+    is_plain
+        Whether the rows are the training rows in order, w is one function's, and z at most its intercept.
+    """
+
+    def __init__(self, part: Part, terms: Terms, base: Affine, costs: dict[Unknown, Numbers]) -> None:
+        parser, ridge, self.n = terms.parser, terms.ridge, base.n
+        self.values = parser.values
+        self.rows_of = {f: base.blocks[x] for f, x in self.values.items() if x in base.blocks}
+        gone = {*parser.definitions, *(parser.unknowns[slack.variable.id] for slack in terms.slacks)}
+        self.unknowns = [
+            x for x in dict.fromkeys([*parser.unknowns.values(), *base.blocks])
+            if x not in gone and x not in self.values.values()
+        ]  # fmt: skip
+        self.scale = float(np.max(ridge[min(ridge, key=lambda x: x.order)])) if ridge else 1.0
+        self.roots = {x: np.sqrt(self.scale / compact(ridge[x])) for x in self.unknowns if x in ridge}
+        self.implicit = [x for x in self.unknowns if x.function and not x.function.is_explicit]
+        if any(x in base.blocks or x not in ridge for x in self.implicit):
+            raise Unreadable  # such as a bound on ‖w‖, or a norm of w₁ − w₂
+        self.explicit = [x for x in self.roots if x not in self.implicit]
+        self.free = [x for x in self.unknowns if x not in ridge]
+
+        self.space = self._space(base)
+        self.c = (
+            np.concatenate([np.broadcast_to(costs.get(x, 0.0), x.size) for x in self.free] or [np.empty(0)])
+            / self.scale
+        )
+        self.D, self.unit, self.centre = None, 1.0, None
+        if len(self.c) == 1 and (unit := _repeated(base.blocks.get(self.free[0]))) and not self.free[0].function:
+            self.unit, self.c = unit, self.c / unit
+            if isinstance(self.space, LinearSpace) and not self.c[0] and part.sample.may_centre and self.space.centred:
+                self.centre, self.space = self.space.centred
+        elif len(self.c):
+            self.D = _side_by_side([self._coefficients(x, base) for x in self.free])
+        self.is_plain = self._is_plain()
+
+    def _is_plain(self) -> bool:
+        if len(self.values) != 1 or len(self.rows_of) != 1 or len(self.roots) != 1:
+            return False
+        (f, rows), (w,) = next(iter(self.rows_of.items())), self.roots
+        has_own_z = [x.variable is f.b for x in self.free] == [True] * f.has_intercept and self.unit == 1
+        is_in_place = f.basis.is_the_estimators and f.centres is None and self.n == f.basis.m and _is_identity(rows)
+        return is_in_place and has_own_z and self.D is None and w.variable is f.w and self._is_space_own
+
+    def _coefficients(self, x: Unknown, base: Affine) -> Matrix:
+        """The columns of a variable that has coordinates."""
+        own = matrix(base.blocks[x]) if x in base.blocks else None
+        if (rows := self.rows_of.get(x.function)) is None:
+            return sparse.csr_array((self.n, x.size)) if own is None else own
+        features = x.function.basis.space.X
+        features = sparse.csr_array(features) if sparse.issparse(features) else features
+        features = features if _is_identity(rows) else matrix(rows) @ features
+        return features if own is None else features + own
+
+    def _space(self, base: Affine) -> Space:
+        self._is_space_own = False
+        if len(self.roots) == 1:
+            ((x, root),) = self.roots.items()
+            rows = self.rows_of.get(x.function)
+            if isinstance(rows, Selection) and np.all(rows.factor == 1) and x not in base.blocks and np.all(root == 1):
+                space, self._is_space_own = x.function.basis.space, True
+                return space if _is_identity(rows) else space.subset(rows.numbered())
+        stretched = [self._coefficients(x, base) * self.roots[x] for x in self.explicit]
+        self._linear = LinearSpace(_side_by_side(stretched) if stretched else np.zeros((self.n, 0)))
+        parts = [
+            (matrix(self.rows_of[x.function]) * self.roots[x], x.function.basis.space)
+            for x in self.implicit
+            if x.function in self.rows_of
+        ]
+        if not parts:
+            return self._linear
+        return SumSpace(parts + [(sparse.eye_array(self.n, format="csr"), self._linear)] * bool(stretched))
+
+    def unpacked(self, w: Array, z: Array) -> dict[Unknown, Array]:
+        """Each unknown's value. The w of a kernel function is given by its coefficients at the function's points."""
+        z = (z if self.centre is None else z - self.centre @ w) / self.unit
+        values = dict(zip(self.free, np.split(z, np.cumsum([x.size for x in self.free])), strict=False))
+        for x in self.implicit:
+            size, rows = x.function.basis.size, self.rows_of.get(x.function)
+            values[x] = np.zeros(size) if rows is None else np.broadcast_to(adjoint(rows, w) * self.roots[x] ** 2, size)
+        if self.explicit:
+            w = w if isinstance(self.space, LinearSpace) else self._linear.weights(w)
+            parts = np.split(w, np.cumsum([x.size for x in self.explicit]))
+            values |= {x: part * self.roots[x] for x, part in zip(self.explicit, parts, strict=False)}
+        return values
+
+
+def _is_identity(A: Linear) -> bool:
+    if not (isinstance(A, Selection) and A.shape[0] == A.shape[1] and np.all(A.factor == 1)):
+        return False
+    return A.columns is None or np.array_equal(A.columns, np.arange(A.shape[0]))
+
+
+def _repeated(column: Linear | None) -> float:
+    """The entry that a column has in every row, or 0."""
+    factor = compact(column.factor) if isinstance(column, Selection) else 0.0
+    return 0.0 if np.ndim(factor) else factor
+
+
+def _side_by_side(blocks: list[Matrix]) -> Matrix:
+    """One matrix, which is sparse if most of it is zero."""
+    if 2 * sum(block.size for block in blocks) < sum(np.prod(block.shape) for block in blocks):
+        return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
+    return np.hstack([dense(block) for block in blocks])

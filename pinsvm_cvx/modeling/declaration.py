@@ -1,0 +1,102 @@
+"""A user's function as a model: its arguments, and the dual that may be attached to it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pinsvm_cvx.losses.atom import declaring
+from pinsvm_cvx.modeling.functions import Functions, OtherWidth
+from pinsvm_cvx.modeling.sample import Sample
+from pinsvm_cvx.modeling.statement import Statement
+from pinsvm_cvx.reporting.errors import DeclarationError
+
+_Parameter = inspect.Parameter
+
+
+@dataclass(eq=False)
+class Declaration:
+    """function(H, X, y, *parameters, *, data) returns a cvxpy problem and a rule. A detector's has no y.
+
+    Attributes
+    ----------
+    parameters
+        The hyper-parameters.
+    data
+        The arguments that `fit` takes besides X, y and sample_weight.
+    """
+
+    function: Callable[..., Any]
+    name: str
+    takes_y: bool
+    parameters: list[_Parameter]
+    data: list[str]
+    takes_weights: bool
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], takes_y: bool) -> Declaration:
+        leading = ["H", "X", "y"][: 2 + takes_y]
+        if not inspect.isfunction(function):
+            raise TypeError(f"A model is declared by a function of ({', '.join(leading)}), not by {function!r}.")
+        name, arguments = function.__name__, list(inspect.signature(function).parameters.values())
+        first, rest = arguments[: len(leading)], arguments[len(leading) :]
+        if sum(a.kind <= a.POSITIONAL_OR_KEYWORD and a.default is a.empty for a in first) < len(leading):
+            raise DeclarationError(f"{name} must begin with the arguments {', '.join(leading)}, without defaults.")
+        parameters, data, takes_weights = [], [], False
+        for argument in rest:
+            if argument.kind not in (argument.POSITIONAL_OR_KEYWORD, argument.KEYWORD_ONLY):
+                raise DeclarationError(f"{name} must name each of its arguments, and cannot take {argument}.")
+            if argument.name == "y":
+                raise DeclarationError(f"{name} is a detector, which takes no y.")
+            if argument.name == "sample_weight":
+                takes_weights = True
+            elif argument.kind == argument.KEYWORD_ONLY and argument.default is argument.empty:
+                data.append(argument.name)
+            else:
+                parameters.append(argument)
+        return cls(function, name, takes_y, parameters, data, takes_weights)
+
+    def state(self, sample: Sample, parameters: dict[str, Any]) -> Statement:
+        """Call the function with stand-ins for its functions' values. No kernel is evaluated."""
+        lengths: dict[str, int] = {}
+        while True:
+            H = Functions(sample, lengths)
+            try:
+                return Statement(self.name, H, self.call(self.function, H, parameters))
+            except OtherWidth as found:
+                lengths.update([found.args])
+            except DeclarationError:
+                raise
+            except Exception:  # cvxpy raises bare ones too
+                self._look_for_misused_weights(H, parameters)
+                raise
+
+    def _look_for_misused_weights(self, H: Functions, parameters: dict[str, Any]) -> None:
+        """Code that takes a kernel's w for a vector fails on its length. Give it that length, to name the cause."""
+        names = [function.name for function in H.functions if not function.is_explicit]
+        for length in H.sample.X.shape[::-1] if names else ():
+            again = Functions(H.sample, H.lengths | dict.fromkeys(names, length))
+            try:
+                returned = self.call(self.function, again, parameters)
+            except Exception:
+                continue
+            Statement(self.name, again, returned)
+
+    def call(self, function: Callable[..., Any], H: Functions, parameters: dict[str, Any]) -> Any:
+        """Call the declaration, or a function attached to it, with those of the arguments that it names."""
+        sample = H.sample
+        named = parameters | sample.data | ({"sample_weight": sample.weight} if self.takes_weights else {})
+        if function is not self.function:
+            named = taken_by(function, named)
+        with declaring(), np.errstate(invalid="ignore"):  # C = inf times a weight of 0 is caught afterwards
+            return function(H, sample.X, *[sample.y] * self.takes_y, **named)
+
+
+def taken_by(function: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    taken = inspect.signature(function).parameters
+    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in taken.values())
+    return {name: value for name, value in arguments.items() if takes_any or name in taken}

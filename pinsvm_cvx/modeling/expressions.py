@@ -1,0 +1,117 @@
+"""Walks over cvxpy's expression trees: evaluating, rewriting, and splitting into summands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.atom import Atom
+from cvxpy.atoms.perspective import PerspectiveAtom
+from cvxpy.atoms.suppfunc import SuppFuncAtom
+
+from pinsvm_cvx.kernels.functions import dense
+from pinsvm_cvx.losses.function import Array
+
+Node = Any  # an expression or a constraint
+_HOLDING_A_PROBLEM = (PerspectiveAtom, SuppFuncAtom)
+
+
+def constant(expression: cp.Expression) -> Array | float:
+    """The value of a constant expression: one number if it is one broadcast, else flattened column by column."""
+    while isinstance(expression, Promote):
+        expression = expression.args[0]
+    value = np.asarray(dense(expression.value), float)
+    return value.item() if value.size == 1 else value.ravel(order="F")
+
+
+def scalar_multiple(expression: cp.Expression) -> tuple[float, cp.Expression] | None:
+    """(a, e) if the expression is a·e for a number a."""
+    if isinstance(expression, NegExpression):
+        return -1.0, expression.args[0]
+    if isinstance(expression, MulExpression | DivExpression):
+        is_division = isinstance(expression, DivExpression)
+        for factor, other in (expression.args[::-1], expression.args)[: 2 - is_division]:
+            if factor.is_constant() and other.shape == expression.shape and isinstance(a := constant(factor), float):
+                return (1 / a if a else np.inf) if is_division else a, other
+    return None
+
+
+def summands(expression: cp.Expression, weight: float = 1.0) -> Iterator[tuple[float, cp.Expression]]:
+    """The terms of a sum with their factors, through brackets."""
+    if isinstance(expression, AddExpression):
+        for arg in expression.args:
+            yield from summands(arg, weight)
+    elif not expression.is_constant() and (multiple := scalar_multiple(expression)):
+        yield from summands(multiple[1], weight * multiple[0])
+    else:
+        yield weight, expression
+
+
+def nodes(root: Node) -> Iterator[Node]:
+    """The root and everything below it, each once."""
+    seen, waiting = {id(root)}, [root]
+    while waiting:
+        yield (node := waiting.pop())
+        for arg in node.args:
+            if id(arg) not in seen and isinstance(arg, cp.Expression | cp.Constraint):
+                seen.add(id(arg))
+                waiting.append(arg)
+
+
+def rewritten(node: Node, replacement: Callable[[Node], Node | None], done: dict[int, Node]) -> Node:
+    """The tree with each node that has a replacement replaced. `done` keeps shared subtrees shared."""
+    if id(node) not in done:
+        new = replacement(node)
+        if new is None:
+            is_tree = all(isinstance(arg, cp.Expression | cp.Constraint) for arg in node.args)
+            args = [rewritten(arg, replacement, done) for arg in node.args] if is_tree else node.args
+            new = node if all(a is b for a, b in zip(args, node.args, strict=True)) else node.copy(args)
+        done[id(node)] = new
+    return done[id(node)]
+
+
+class Evaluator:
+    """The values of expressions at those that their variables hold, with shared subtrees computed once.
+
+    Nothing is remembered that depends on the variables in `changing`, given by their ids.
+    """
+
+    def __init__(self, changing: Collection[int] = ()) -> None:
+        self.changing = changing
+        self.known: dict[int, tuple[cp.Expression, Any]] = {}
+
+    def __call__(self, expression: cp.Expression) -> Any:
+        if id(expression) in self.known:
+            return self.known[id(expression)][1]
+        if isinstance(expression, Atom) and not isinstance(expression, _HOLDING_A_PROBLEM):
+            values = [self(arg) for arg in expression.args]
+            if isinstance(expression, Promote):
+                value = np.broadcast_to(np.reshape(values[0], ()), expression.shape)
+            else:
+                value = expression.numeric(values)
+            is_fixed = all(id(arg) in self.known for arg in expression.args)
+        else:  # a leaf, or an atom that holds a problem of its own
+            value = expression.value
+            is_fixed = isinstance(expression, cp.Constant) or getattr(expression, "id", None) not in self.changing
+        if is_fixed:
+            self.known[id(expression)] = expression, value
+        return value
+
+
+def described(node: Node, names: dict[str, Any]) -> str:
+    """A short text for a message. Arrays are called by their names in `names`, or left out."""
+
+    def short(part: Node) -> Node | None:
+        if not isinstance(part, cp.Constant) or part.size == 1:
+            return None
+        name = next((name for name, array in names.items() if np.array_equal(array, part.value)), "[…]")
+        return cp.Parameter(part.shape, name=name)
+
+    text = " ".join(str(rewritten(node, short, {})).split())
+    return text if len(text) <= 160 else text[:160] + "…"

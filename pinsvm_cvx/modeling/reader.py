@@ -1,0 +1,195 @@
+"""Reading a declared problem into the short form, and carrying a solution of that form back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import inf
+
+import numpy as np
+from scipy import sparse
+
+from pinsvm_cvx.losses.expression import U
+from pinsvm_cvx.losses.function import Array, Difference
+from pinsvm_cvx.losses.loss import Loss
+from pinsvm_cvx.modeling.affine import Affine, Numbers, Unknown, Unreadable, adjoint, matrix, take, times
+from pinsvm_cvx.modeling.columns import Columns
+from pinsvm_cvx.modeling.form import Form, Losses
+from pinsvm_cvx.modeling.formulas import ROUND_OFF, compact, kinds, loss_of, scaled
+from pinsvm_cvx.modeling.multipliers import Multipliers
+from pinsvm_cvx.modeling.rows import Rows, Table, joined, proportion, simplest
+from pinsvm_cvx.modeling.slacks import Slack
+from pinsvm_cvx.modeling.statement import Part
+from pinsvm_cvx.modeling.terms import Terms
+from pinsvm_cvx.reporting.errors import DeclarationError
+
+
+@dataclass(eq=False)
+class Reading:
+    """A part of a problem in the short form.
+
+    Attributes
+    ----------
+    columns, definitions, slacks
+        The way from the form's w and z to the declared variables.
+    multipliers
+        The way from its λ to the declared constraints' multipliers.
+    loss
+        The first term's loss, in terms of the form's u.
+    """
+
+    form: Form
+    columns: Columns
+    definitions: dict[Unknown, Affine]
+    slacks: list[Slack]
+    multipliers: Multipliers
+    loss: Loss | None
+
+
+def read(part: Part) -> Reading | None:
+    """The part in the short form, or None if it does not have that form."""
+    try:
+        return _read(part)
+    except Unreadable:
+        return None
+
+
+def _read(part: Part) -> Reading:
+    terms = Terms(part)
+    table = Table(part.sample, terms.terms)
+    linear = _Linear(terms)
+    t = [linear.taken_by(block) for block in table.blocks]
+    unfolded = [_folded(table, block, own) for block, own in zip(table.blocks, t, strict=True)]
+    if extra := linear.row_for_the_rest(table.kind_of(loss_of(U))):
+        table.blocks.append(extra)
+        t, unfolded = [*t, 0.0], [*unfolded, 0.0]
+    if not table.blocks:
+        raise Unreadable
+
+    sizes = [block.base.n for block in table.blocks]
+    rows, unfolded = _stacked(table.blocks), _joined_numbers(unfolded, sizes)
+    constant = linear.constant + table.constant + _unify(rows, table.losses)
+    order = _order(rows)
+    rows, unfolded = rows.some(order), take(unfolded, order)
+    n, size = rows.base.n, compact(np.abs(rows.alpha))
+    columns = Columns(part, terms, rows.base.scaled(size), linear.costs)
+    scale, C = columns.scale, np.broadcast_to(rows.C, n)
+    if not 1e-150 < C.min() / scale <= C.max() / scale < 1e150:
+        raise DeclarationError("C times the sample and class weights must lie between 1e-150 and 1e150.")
+    if not (np.isfinite(rows.beta).all() and np.isfinite(size).all() and abs(constant) < inf):
+        raise DeclarationError("The problem holds a number that is not finite.")
+
+    groups = [(at, table.losses[kind].function) for at, kind in _runs(rows.kind, n)]
+    form = Form(
+        columns.space,
+        np.broadcast_to(-np.sign(rows.alpha), n).copy(),
+        C / scale,
+        Losses(tuple((at, L.convex if isinstance(L, Difference) else L) for at, L in groups)),
+        compact(rows.beta),
+        columns.c,
+        columns.D,
+        np.broadcast_to(unfolded, n) / scale if np.any(unfolded) else 0.0,
+        constant / scale,
+        part.sense * scale,
+        tuple((at, L.subtracted) for at, L in groups if isinstance(L, Difference)),
+    )
+    multipliers = Multipliers(part, table.placements, sizes, order, _joined_numbers(t, sizes), terms.linear)
+    first = table.placements[0] if table.placements and not np.ndim(table.placements[0].a) else None
+    loss = scaled(first.term.loss, 1.0, first.a, first.b) if first else None
+    return Reading(form, columns, terms.parser.definitions, terms.slacks, multipliers, loss)
+
+
+class _Linear:
+    """The objective's linear part, as it is shared out among the rows."""
+
+    def __init__(self, terms: Terms) -> None:
+        self.costs = {x: cost for x, cost in terms.linear.items() if not x.equality and np.any(cost)}
+        self.penalised, self.constant = terms.ridge.keys(), terms.constant
+
+    def taken_by(self, block: Rows) -> Numbers:
+        """The t for which Σ t_r u_r carries the cost of the function's values in these rows."""
+        if not (found := block.function_values()) or found[0] not in self.costs or not found[1].is_one_to_one:
+            return 0.0
+        x, A = found
+        taken = compact(np.broadcast_to(self.costs[x], x.size)[A.numbered()])
+        for other, B in block.base.blocks.items():
+            left = self.costs.get(other, 0.0) - adjoint(B, taken)
+            round_off = ROUND_OFF * adjoint(abs(matrix(B)), np.abs(taken))
+            self.costs[other] = np.where(np.abs(left) > round_off, left, 0.0)
+        t = taken / block.alpha
+        moved = np.broadcast_to(t * block.beta, block.base.n)
+        self.constant -= moved.sum()
+        self.constant *= abs(self.constant) > ROUND_OFF * np.abs(moved).sum()
+        return t
+
+    def row_for_the_rest(self, kind: int) -> Rows | None:
+        """One row, with the loss L(u) = u, for the cost of functions' values and penalised variables that is left."""
+        rest = [x for x in self.costs if x in self.penalised or (x.function and x.variable is None)]
+        costs = {x: self.costs.pop(x) for x in rest}
+        blocks = {x: matrix(np.broadcast_to(cost, (1, x.size))) for x, cost in costs.items() if np.any(cost)}
+        return Rows(Affine(1, blocks), 1.0, 0.0, 1.0, kind) if blocks else None
+
+
+def _folded(table: Table, block: Rows, t: Numbers) -> Numbers:
+    """Make t·u a part of the losses, unless that would tell rows apart. Gives the t that is left."""
+    if not np.any(t):
+        return 0.0
+    found, before = kinds([block.kind, t / block.C], [None, None]), len(np.unique(block.kind))
+    if found is None or len(found) > max(before, 2):
+        return t
+    kind = np.zeros(block.base.n, np.int16)
+    for rows, (old, slope) in found:
+        loss = table.losses[int(old)]
+        new = table.kind_of(joined(loss, loss_of(U), False, 1.0, slope, 0.0) if slope else loss)
+        kind[slice(None) if rows is None else rows] = new
+    block.kind = kind
+    return 0.0
+
+
+def _joined_numbers(columns: list[Numbers], sizes: list[int]) -> Numbers:
+    if len(columns) == 1:
+        return columns[0]
+    return np.concatenate([np.broadcast_to(column, n) for column, n in zip(columns, sizes, strict=True)])
+
+
+def _stacked(blocks: list[Rows]) -> Rows:
+    if len(blocks) == 1:
+        return replace(blocks[0])
+    sizes, stacks = [block.base.n for block in blocks], {}
+    for x in dict.fromkeys(x for block in blocks for x in block.base.blocks):
+        parts = [block.base.blocks.get(x, sparse.csr_array((block.base.n, x.size))) for block in blocks]
+        stacks[x] = simplest(sparse.vstack([matrix(part) for part in parts], format="csr"))
+    columns = ([getattr(block, name) for block in blocks] for name in ("alpha", "beta", "C", "kind"))
+    return Rows(Affine(sum(sizes), stacks), *(_joined_numbers(column, sizes) for column in columns))
+
+
+def _unify(rows: Rows, losses: list[Loss]) -> float:
+    """Give one kind to the rows whose losses differ by a factor and a constant. Returns the constants' total."""
+    if not np.ndim(rows.kind):
+        return 0.0
+    used = np.flatnonzero(np.bincount(rows.kind)).tolist()
+    new, factors, constants = np.arange(len(losses)), np.ones(len(losses)), np.zeros(len(losses))
+    for k, kind in enumerate(used):
+        for earlier in (earlier for earlier in used[:k] if new[earlier] == earlier):
+            if found := proportion(losses[earlier], losses[kind]):
+                new[kind], (factors[kind], constants[kind]) = earlier, found
+                break
+    total = float(np.sum(rows.C * constants[rows.kind])) if constants.any() else 0.0
+    rows.C = times(rows.C, factors[rows.kind]) if (factors != 1).any() else rows.C
+    rows.kind = int(new[used[0]]) if len(set(new[used])) == 1 else new[rows.kind]
+    return total
+
+
+def _order(rows: Rows) -> Array | None:
+    """By kind, and then by point, so that the rows of a model over one loss are the training rows in order."""
+    found = rows.function_values()
+    points: Numbers = found[1].columns if found else None
+    keys = [key for key in (points, rows.kind) if np.ndim(key)]
+    return np.lexsort(keys) if keys else None
+
+
+def _runs(kind: Numbers, n: int) -> list[tuple[slice, int]]:
+    if not np.ndim(kind):
+        return [(slice(None), int(kind))]
+    starts = [0, *(np.flatnonzero(np.diff(kind)) + 1).tolist(), n]
+    return [(slice(start, stop), int(kind[start])) for start, stop in pairwise(starts)]

@@ -1,0 +1,238 @@
+"""Gathering terms into rows: those that depend on one affine expression become one loss."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from math import inf, isclose
+
+import numpy as np
+from scipy import sparse
+
+from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.losses.loss import Loss
+from pinsvm_cvx.modeling.affine import Affine, Numbers, Selection, Unknown, Unreadable, matrix, take, times
+from pinsvm_cvx.modeling.basis import entry_digests, places, row_sums
+from pinsvm_cvx.modeling.form import breaks
+from pinsvm_cvx.modeling.formulas import compact, difference, kinds, scaled
+from pinsvm_cvx.modeling.sample import Sample
+from pinsvm_cvx.modeling.term import Term
+
+_MOST_PASSES = 4  # a term may name one expression several times, as a stack of two bounds does
+
+
+@dataclass(eq=False)
+class Rows:
+    """Rows u = alpha∘base + beta with the losses C∘losses[kind]. Each row of `base` has the leading coefficient 1."""
+
+    base: Affine
+    alpha: Numbers
+    beta: Numbers
+    C: Numbers
+    kind: Numbers
+
+    @cached_property
+    def digests(self) -> Array:
+        """Equal for rows of `base` that are equal to twelve digits."""
+        total = np.zeros(self.base.n, np.uint64)
+        for x, A in self.base.blocks.items():
+            A = matrix(A)
+            mantissa, exponent = np.frexp(A.data)
+            rounded = np.ldexp(np.round(mantissa * 2.0**42), exponent)
+            total += row_sums(entry_digests(A.indices + (np.int64(x.order) << 40), rounded), A.indptr)
+        return total
+
+    def some(self, rows: Array | None) -> Rows:
+        columns = (take(column, rows) for column in (self.alpha, self.beta, self.C, self.kind))
+        return self if rows is None else Rows(self.base.rows(rows), *columns)
+
+    def function_values(self) -> tuple[Unknown, Selection] | None:
+        """The function and its points, if each row holds one value of one function."""
+        found = [(x, A) for x, A in self.base.blocks.items() if x.function]
+        if len(found) == 1 and found[0][0].variable is None and isinstance(A := found[0][1], Selection):
+            return found[0] if np.all(A.factor == 1) else None
+        return None
+
+
+@dataclass(eq=False)
+class Placement:
+    """Where some rows of a term went: the term's own u is a·u + b in those rows of that block."""
+
+    term: Term
+    own: Array | None
+    block: int
+    rows: Array | None
+    a: Numbers
+    b: Numbers
+
+
+class Table:
+    """Blocks of rows, the losses that they use, and the constant that terms without variables add."""
+
+    def __init__(self, sample: Sample, terms: list[Term]) -> None:
+        self.sample = sample
+        self.blocks: list[Rows] = []
+        self.losses: list[Loss] = []
+        self.placements: list[Placement] = []
+        self.constant = 0.0
+        for term in terms:
+            self._add(term)
+
+    def kind_of(self, loss: Loss) -> int:
+        if loss not in self.losses:
+            self.losses.append(loss)
+        return self.losses.index(loss)
+
+    def _add(self, term: Term) -> None:
+        u, weight, own = term.u, 1.0 if term.weight is None else term.weight, None
+        alpha = compact(u.leading())
+        if not np.all(alpha):
+            own, fixed = np.flatnonzero(alpha), np.broadcast_to(alpha, u.n) == 0
+            values = term.loss(np.broadcast_to(u.offset, u.n)[fixed])
+            self.constant += float(np.broadcast_to(weight, u.n)[fixed] @ values)
+            if not self.constant < inf:
+                raise Unreadable  # a constraint that nothing can meet, which a solver will report
+            if not len(own):
+                return
+            u, alpha, weight = u.rows(own), take(alpha, own), take(weight, own)
+        new, stretch = Rows(_divided(u, alpha), alpha, u.offset, weight, 0), 1.0
+        if np.ndim(size := compact(np.abs(alpha))) and (degree := _homogeneity(term.loss)) is not None:
+            # L(a·u) = a^degree·L(u): a weight written inside the loss is a weight all the same.
+            new, stretch = Rows(new.base, alpha / size, new.beta / size, weight * size**degree, 0), size
+        for k, block in list(enumerate(self.blocks)) * _MOST_PASSES:
+            if (taken := self._join(term, new, own, stretch, k, block)) is None:
+                return
+            if len(taken):
+                left = np.setdiff1d(np.arange(new.base.n), taken)
+                if not len(left):
+                    return
+                new, own, stretch = new.some(left), left if own is None else own[left], take(stretch, left)
+        self._append(term, new, own, stretch)
+
+    def _join(self, term: Term, new: Rows, own: Array | None, stretch: Numbers, k: int, block: Rows) -> Array | None:
+        """Add the term to the losses of the block's rows that it shares. Gives its rows that joined; None is all."""
+        mine = theirs = None
+        if not _is_same(new.base, block.base):
+            if not new.base.blocks.keys() & block.base.blocks.keys():
+                return np.empty(0, int)
+            theirs, mine = np.unique(places(new.digests, block.digests), return_index=True)
+            theirs, mine = theirs[theirs >= 0], mine[theirs >= 0]
+            if not len(mine):
+                return mine
+        a = compact(take(new.alpha, mine) / take(block.alpha, theirs))
+        b, slack = difference(take(new.beta, mine), times(a, take(block.beta, theirs)))
+        ratio = 1.0 if term.weight is None else compact(take(new.C, mine) / take(block.C, theirs))
+        if (found := kinds([take(block.kind, theirs), ratio, a, b], [None, None, None, slack])) is None:
+            return np.empty(0, int)
+        for rows, (kind, *numbers) in found:
+            loss = joined(self.losses[int(kind)], term.loss, term.weight is None, *numbers)
+            at = rows if theirs is None else take(theirs, rows)
+            block.kind = _with(block.kind, at, self.kind_of(loss), block.base.n)
+            part = rows if mine is None else take(mine, rows)
+            self._place(term, own, part, k, at, take(stretch, part), *numbers[1:])
+        return mine
+
+    def _append(self, term: Term, new: Rows, own: Array | None, stretch: Numbers) -> None:
+        """New rows, in the first of `_frames` in which the term is a few functions; else in its own u."""
+        for alpha, beta in [*self._frames(new), (new.alpha, new.beta)]:
+            a = 1.0 if alpha is new.alpha else compact(new.alpha / alpha)
+            beta = compact(new.beta / a) if beta is None else beta
+            b, slack = (0.0, 0.0) if beta is new.beta else difference(new.beta, times(a, beta))
+            if (found := kinds([a, b], [None, slack])) is not None and len(found) <= 2:
+                break
+        block = replace(new, alpha=alpha, beta=beta)
+        for rows, numbers in found or ():
+            block.kind = _with(block.kind, rows, self.kind_of(scaled(term.loss, 1.0, *numbers)), block.base.n)
+            self._place(term, own, rows, len(self.blocks), rows, take(stretch, rows), *numbers)
+        self.blocks.append(block)
+
+    def _frames(self, new: Rows) -> list[tuple[Numbers, Numbers | None]]:
+        """The field's own u for values of f at training rows: 1 − y·f or y − f, or else that with another target."""
+        if not (found := new.function_values()):
+            return []
+        x, A = found
+        points = A.columns if A.columns is not None or A.shape[0] == self.sample.m else A.numbered()
+        if not x.function.basis.m or (points is not None and points.max() >= self.sample.m):
+            return []
+        alpha = compact(-take(self.sample.signs, points))
+        has_other_variables = any(other is not x and other.variable is not x.function.b for other in new.base.blocks)
+        return [(alpha, take(self.sample.targets, points))] * (not has_other_variables) + [(alpha, None)]
+
+    def _place(
+        self, term: Term, own: Array | None, part: Array | None, block: int, rows: Array | None,
+        stretch: Numbers, a: float, b: float,
+    ) -> None:  # fmt: skip
+        own = part if own is None else take(own, part)
+        self.placements.append(Placement(term, own, block, rows, a * stretch, b * stretch))
+
+
+def _with(numbers: Numbers, rows: Array | None, value: int, n: int) -> Numbers:
+    if rows is None:
+        return value
+    numbers = np.array(np.broadcast_to(numbers, n), np.int16)
+    numbers[rows] = value
+    return numbers
+
+
+def _divided(u: Affine, alpha: Numbers) -> Affine:
+    blocks = {}
+    for x, A in u.blocks.items():
+        if isinstance(A, Selection):
+            A = Selection(A.shape, A.columns, compact(A.factor / alpha))
+        else:
+            A = matrix(A)
+            A.data /= np.repeat(np.broadcast_to(alpha, u.n), np.diff(A.indptr))
+            A = simplest(A)
+        if not x.equality and (np.any(A.factor) if isinstance(A, Selection) else A.nnz):
+            blocks[x] = A
+    return Affine(u.n, blocks)
+
+
+def simplest(A: sparse.csr_array) -> Selection | sparse.csr_array:
+    return Selection(A.shape, A.indices, compact(A.data)) if (np.diff(A.indptr) == 1).all() else A
+
+
+def _is_same(first: Affine, second: Affine) -> bool:
+    if first.n != second.n or first.blocks.keys() != second.blocks.keys():
+        return False
+    pairs = [(A, second.blocks[x]) for x, A in first.blocks.items()]
+    return all(
+        isinstance(A, Selection) and isinstance(B, Selection) and A.is_like(B) and np.all(A.factor == B.factor)
+        for A, B in pairs
+    )
+
+
+def _homogeneity(loss: Loss) -> int | None:
+    """The degree p, if L(a·u) = a^p·L(u) for every a > 0."""
+    if not loss.is_convex or not (pieces := loss.require_convex().pieces()) or any(breaks(loss.require_convex())):
+        return None
+    used = [any(getattr(piece, name) for piece in pieces) for name in "cba"]
+    return None if used[0] or sum(used) > 1 else used.index(True) if any(used) else 0
+
+
+@lru_cache(maxsize=512)
+def joined(loss: Loss, other: Loss, is_constraint: bool, ratio: float, a: float, b: float) -> Loss:
+    other = scaled(other, ratio, a, b)
+    if max(loss.domain[0], other.domain[0]) > min(loss.domain[1], other.domain[1]):
+        raise Unreadable  # the constraints contradict each other, which a solver will report
+    return loss.restrict(*other.domain) if is_constraint else loss + other
+
+
+@lru_cache(maxsize=512)
+def proportion(loss: Loss, other: Loss) -> tuple[float, float] | None:
+    """(κ, c) with other = κ·loss + c and κ > 0, if there are such numbers."""
+    pieces = [each.require_convex().pieces() if each.is_convex else [] for each in (loss, other)]
+    if not all(pieces):
+        return (1.0, 0.0) if loss.fingerprint() == other.fingerprint() else None
+    if len(pieces[0]) != len(pieces[1]):
+        return None
+    first, second = np.array(pieces)
+    largest = np.abs(first[:, 2:4]).max()
+    kappa = np.abs(second[:, 2:4]).max() / largest if largest else 1.0
+    kappa = 1.0 if isclose(kappa, 1, rel_tol=1e-14) else float(kappa)
+    has_same_breaks = np.allclose(first[:, :2], second[:, :2], rtol=1e-14, atol=1e-15)
+    if not (
+        kappa and has_same_breaks and np.allclose(kappa * first[:, 2:4], second[:, 2:4], 0, 1e-14 * kappa * largest)
+    ):
+        return None
+    return kappa, difference(second[0, 4], kappa * first[0, 4])[0]

@@ -1,0 +1,212 @@
+"""What one call of a declaration returned: checked in the user's own terms, and split into independent parts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.binary_operators import MulExpression
+from cvxpy.atoms.affine.sum import Sum
+
+from pinsvm_cvx.kernels.functions import dense
+from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.modeling.expressions import Evaluator, Node, constant, described, nodes, scalar_multiple, summands
+from pinsvm_cvx.modeling.functions import Function, Functions
+from pinsvm_cvx.modeling.norms import misuse
+from pinsvm_cvx.modeling.sample import Sample
+from pinsvm_cvx.reporting.errors import DeclarationError
+
+
+@dataclass(eq=False)
+class Part:
+    """Minimise Σ weight·term under the named constraints. The user's objective is `sense` times that."""
+
+    sample: Sample
+    sense: int
+    terms: list[tuple[float, cp.Expression]] = field(default_factory=list)
+    constraints: list[tuple[str, cp.Constraint]] = field(default_factory=list)
+    functions: list[Function] = field(default_factory=list)
+    variables: list[cp.Variable] = field(default_factory=list)  # the user's own
+
+    @property
+    def name(self) -> str:
+        return ", ".join(function.name for function in self.functions) or self.variables[0].name()
+
+
+class Statement:
+    """A convex problem in stand-in variables, and the rule that predicts from its solution."""
+
+    def __init__(self, name: str, H: Functions, returned: Any) -> None:
+        if not (isinstance(returned, tuple | list) and len(returned) == 2 and isinstance(returned[0], cp.Problem)):
+            raise DeclarationError(
+                f"{name} must return a cvxpy Problem and a rule, as in `return cp.Problem(cp.Minimize(cost)), f`."
+            )
+        self.name, self.H, (problem, self.rule) = name, H, returned
+        H.is_stating = False
+        sense = 1 if isinstance(problem.objective, cp.Minimize) else -1
+        self.whole = whole = Part(H.sample, sense)
+        whole.constraints = [(c.label or f"constraint_{k}", c) for k, c in enumerate(problem.constraints)]
+        self._spaces = {f.w.id: f.basis for f in H.functions if not f.is_explicit}
+        self._check_norms([problem.objective.expr, *problem.constraints])
+        for weight, term in summands(problem.objective.expr, sense):
+            if (hard := _at_infinite_cost(weight, term)) is not None:
+                whole.constraints.append(("infinite_cost", hard <= 0))
+            else:
+                whole.terms.append((weight, term))
+        self._take_variables(problem)
+        self._check_convex()
+        self._check_broadcasts([problem.objective.expr, *problem.constraints])
+        self._check_rule()
+
+    def _text(self, node: Node) -> str:
+        return described(node, {"y": self.H.sample.y, "sample_weight": self.H.sample.weight})
+
+    def _check_norms(self, roots: list[Node]) -> None:
+        cleared: set[int] = set()
+        for root in roots if self._spaces else ():
+            if found := misuse(root, self._spaces, root, cleared):
+                w, place = found
+                raise DeclarationError(
+                    f"{self.name} uses {w.name()} in {self._text(place)}. With a kernel, w has no coordinates and may "
+                    f"stand only in Euclidean norms, such as cp.sum_squares({w.name()}). For a function whose "
+                    "weights have coordinates, use H.expansion."
+                )
+
+    def _take_variables(self, problem: cp.Problem) -> None:
+        whole, used = self.whole, {variable.id: variable for variable in problem.variables()}
+        for function in self.H.functions:
+            function.calls = [call for call in function.calls if call[0].id in used]
+            if [used.pop(variable.id) for variable in function.variables if variable.id in used]:
+                whole.functions.append(function)
+        whole.variables = list(used.values())
+        if not whole.functions and not whole.variables:
+            raise DeclarationError(f"The problem of {self.name} has no variables.")
+        for variable in whole.variables:
+            if variable.attributes["boolean"] or variable.attributes["integer"]:
+                raise DeclarationError(f"{self.name} is not convex: {variable.name()} takes whole numbers only.")
+        names = [variable.name() for variable in whole.variables]
+        for kind, given in (("variables", names), ("constraints", [c.label for c in problem.constraints if c.label])):
+            if twice := [name for name in given if given.count(name) > 1]:
+                raise DeclarationError(f"{self.name} has two {kind} named {twice[0]!r}.")
+        for parameter in problem.parameters():
+            if parameter.value is None:
+                raise DeclarationError(
+                    f"{self.name} holds the cvxpy Parameter {parameter.name()}, which has no value. "
+                    "Make it an argument with a default."
+                )
+
+    def _check_convex(self) -> None:
+        for weight, term in self.whole.terms:
+            if not (term.is_convex() if weight >= 0 else term.is_concave()):
+                way = "minimised" if weight >= 0 else "maximised"
+                raise self._not_convex(term, f"is {term.curvature.lower()}, and in effect it is {way}")
+        for name, constraint in self.whole.constraints:
+            if not constraint.is_dcp():
+                raise self._not_convex(constraint, f"({name}) does not describe a convex set")
+
+    def _check_broadcasts(self, roots: list[Node]) -> None:
+        """A column of m labels times a vector of m values is an m × m matrix, which is hardly ever meant."""
+        m = self.H.sample.m
+        for node in (node for root in roots for node in nodes(root)) if m > 1 else ():
+            if len(node.args) > 1 and getattr(node, "shape", None) == (m, m):
+                shapes = {arg.args[0].shape if isinstance(arg, cp.broadcast_to) else arg.shape for arg in node.args}
+                if {(m, 1), (m,)} <= shapes:
+                    raise DeclarationError(
+                        f"{self.name} combines a column of shape ({m}, 1) with a row of shape ({m},) in "
+                        f"{self._text(node)}, which gives all {m} × {m} pairs. Use vectors for both; or, if all pairs "
+                        "are meant, write the row as v[None, :]."
+                    )
+
+    def _not_convex(self, root: Node, otherwise: str) -> DeclarationError:
+        for node in nodes(root):
+            if isinstance(node, cp.Expression) and not node.is_dcp() and all(arg.is_dcp() for arg in node.args):
+                root, otherwise = node, "is neither convex nor concave by cvxpy's rules"
+                if isinstance(node, MulExpression):
+                    otherwise = "is a product of variables; write a square as cp.square or cp.sum_squares"
+        return DeclarationError(f"{self.name} is not convex: {self._text(root)} {otherwise}.")
+
+    def _check_rule(self) -> None:
+        whole, rule = self.whole, self.rule
+        solved = {variable.id for variable in whole.variables}
+        solved |= {variable.id for function in whole.functions for variable in function.variables}
+        rows = whole.sample.X[: 3 + (whole.sample.rule_columns == 3)]  # so that a transposed rule shows
+        if isinstance(rule, Function):
+            functions, variables, shape = [rule], [], (rows.shape[0],)
+        elif callable(rule):
+            result = rule(rows)
+            if not isinstance(result, cp.Expression):
+                raise DeclarationError(
+                    f"The rule of {self.name} must give a cvxpy expression, not {type(result).__name__}. "
+                    "Write it with cvxpy's atoms, such as cp.abs and cp.vstack."
+                )
+            self._check_norms([result])
+            called, shape = self.H.in_the_rule, result.shape
+            functions = [called[variable.id] for variable in result.variables() if variable.id in called]
+            variables = [variable for variable in result.variables() if variable.id not in called]
+        else:
+            raise DeclarationError(
+                f"The rule of {self.name} must be one of its functions, such as f, or `lambda Z: ...`; "
+                f"it is of type {type(rule).__name__}."
+            )
+        n, columns = rows.shape[0], whole.sample.rule_columns
+        if shape[:1] != (n,) or len(shape) > 2 or columns not in (None, int(np.prod(shape[1:]))):
+            wanted = f"a column for each of the {columns} classes" if columns and columns > 1 else "a value"
+            raise DeclarationError(
+                f"The rule of {self.name} must give each row {wanted}. For {n} rows its shape is {shape}."
+            )
+        unsolved = [function.name for function in functions if function not in whole.functions or not function.calls]
+        if unsolved := unsolved + [variable.name() for variable in variables if variable.id not in solved]:
+            raise DeclarationError(f"The rule of {self.name} uses {unsolved[0]}, which its problem does not solve for.")
+
+    def parts(self) -> list[Part]:
+        """The smallest problems that share no variable."""
+        whole = self.whole
+        if len(whole.functions) < 2:
+            return [whole]
+        part_of: dict[int, set[int]] = {}
+
+        def join(variables: list[cp.Variable]) -> None:
+            joined = set().union(*(part_of.get(variable.id, {variable.id}) for variable in variables))
+            part_of.update(dict.fromkeys(joined, joined))
+
+        items: list[tuple[str, Any, list[cp.Variable]]] = [("functions", f, f.variables) for f in whole.functions]
+        items += [("variables", variable, [variable]) for variable in whole.variables]
+        items += [("terms", term, term[1].variables()) for term in whole.terms]
+        items += [("constraints", named, named[1].variables()) for named in whole.constraints]
+        for _, _, variables in items:
+            join(variables)
+        parts: dict[int, Part] = {}
+        for kind, item, variables in items:  # a constant goes with the first function
+            key = min(part_of[(variables or items[0][2])[0].id])
+            getattr(parts.setdefault(key, Part(whole.sample, whole.sense)), kind).append(item)
+        return list(parts.values())
+
+
+def _at_infinite_cost(weight: float, term: cp.Expression) -> cp.Expression | None:
+    """The entries that a term weights by +inf, as C = inf does to the slacks. They must then not be positive."""
+    is_infinite, factors = weight == inf, np.ones(1)
+    while not term.is_constant():
+        if isinstance(term, Sum):
+            term = term.args[0]
+        elif multiple := scalar_multiple(term):
+            is_infinite, term = is_infinite or multiple[0] == inf, multiple[1]
+        elif isinstance(term, MulExpression) and term.args[0].shape == term.args[1].shape and term.args[0].ndim == 1:
+            given, term = term.args if term.args[0].is_constant() else term.args[::-1]
+            if not given.is_constant():
+                return None
+            factors = np.atleast_1d(constant(given))
+            is_infinite = is_infinite or bool((factors == inf).all())
+        else:
+            return term if is_infinite and (factors > 0).all() else None
+    return None
+
+
+def predicted(rule: Any, Z: Any) -> Array:
+    """The values of a fitted rule."""
+    if isinstance(rule, Function) and rule.fitted:
+        return rule.fitted(Z)
+    with np.errstate(all="ignore"):
+        return np.asarray(dense(Evaluator()(rule(Z))), float)
