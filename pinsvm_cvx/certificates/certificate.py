@@ -10,6 +10,7 @@ import numpy as np
 
 from pinsvm_cvx.losses.function import Array, ConvexFunction
 from pinsvm_cvx.reporting.text import Report, Table, table
+from pinsvm_cvx.runtime.caching import cached_property
 
 CONDITIONS = ("relative_gap", "primal_feasibility", "dual_feasibility", "stationarity", "complementarity")
 
@@ -104,11 +105,11 @@ class Certificate(Report):
         failed += [name for name, _ in self.discrepancies]
         return failed + ["an earlier convex step"] * any(not step.ok for step in self.steps[:-1])
 
-    @property
+    @cached_property
     def ok(self) -> bool:
         return not self.failed
 
-    @property
+    @cached_property
     def worst(self) -> float:
         """The largest of the five measures."""
         return max(value if (value := getattr(self, name)) >= 0 else inf for name in CONDITIONS)

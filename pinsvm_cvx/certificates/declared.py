@@ -12,7 +12,7 @@ from pinsvm_cvx.certificates.certificate import Certificate
 from pinsvm_cvx.certificates.short import ROUND_OFF
 from pinsvm_cvx.kernels.functions import dense
 from pinsvm_cvx.losses.atom import LossAtom
-from pinsvm_cvx.modeling.expressions import Evaluator, nodes
+from pinsvm_cvx.modeling.expressions import Evaluator
 from pinsvm_cvx.modeling.statement import Part
 
 
@@ -43,11 +43,10 @@ def evaluated(part: Part, evaluate: Evaluator) -> Evaluation:
         if variable.num_attributes:
             value = dense(variable.value)
             violations.append(np.max(np.abs(value - dense(variable.project(value)))) / max(unit, np.abs(value).max()))
-    for root in [term for _, term in part.terms] + [constraint for _, constraint in part.constraints]:
-        for atom in nodes(root):
-            if isinstance(atom, LossAtom) and np.isfinite(atom.loss.domain).any():
-                u = evaluate(atom.args[0])
-                violations.append(np.max(np.abs(u - np.clip(u, *atom.loss.domain))) / max(unit, np.abs(u).max()))
+    for atom in part.nodes:
+        if type(atom) is LossAtom and np.isfinite(atom.loss.domain).any():
+            u = evaluate(atom.args[0])
+            violations.append(np.max(np.abs(u - np.clip(u, *atom.loss.domain))) / max(unit, np.abs(u).max()))
     worst = np.inf if np.isnan(violations).any() else max(violations)
     return Evaluation(part.sense * sum(terms), sum(map(abs, terms)), float(worst))
 

@@ -46,11 +46,12 @@ def certify(form: Form, solution: Solution, tol: float, g: Array | None = None) 
 
     # Make both points feasible as far as possible, so that their gap is a true bound.
     given, (low, high) = form.slopes(lam), L.conjugate.domain
-    outside = max(np.max(low - given), np.max(given - high), 0.0)
+    least, greatest = (given.min(), given.max()) if L.single else (given, given)
+    outside = max(_largest(low - least), _largest(greatest - high), 0.0)
     s = form.balanced(np.clip(given, low, high) if outside else given)
     feasible_lam = lam if s is given else np.where(s == given, lam, form.lam(s))
-    terms = space.term_size(w) + np.max(np.abs(shifts))
-    noise = EPS * (terms + np.max(np.abs(e))) if terms else 0.0  # the round-off in u
+    terms = space.term_size(w) + _largest(abs(shifts))
+    noise = EPS * (terms + _largest(abs(e))) if terms else 0.0  # the round-off in u
     overshoot, factor = _overshoot(form, u, noise)
     scaled_u = e - factor * (e - u) if factor and factor != 1 else u
     feasible_u, is_repaired, factor = u if L.is_finite else np.clip(scaled_u, *L.domain), bool(factor), factor or 1.0
@@ -68,13 +69,13 @@ def certify(form: Form, solution: Solution, tol: float, g: Array | None = None) 
         gap += float(np.abs(feasible_lam) @ np.abs(feasible_u - u))
     primal = 0.5 * factor**2 * w_squared + float(losses.sum()) + factor * float(form.c @ z) + form.constant
     unit = units(form, lam, z, losses, w_squared, tol)
-    if not unit.lam and noise * (form.C.sum() + np.abs(lam).sum()) > 1e-2 * tol * unit.objective and gap < inf:
+    if not unit.lam and noise * (form.total_C + np.abs(lam).sum()) > 1e-2 * tol * unit.objective and gap < inf:
         cost = _cost_of_noise(form, feasible_u, s, noise)
         gap, primal = gap + cost, primal + cost
     dual = primal - gap if gap < inf else -inf
     if not (gap < inf and (is_repaired or overshoot <= tol)):
         gap = primal = inf
-    mu, outside = abs(form.scale), outside and outside / (max(np.abs(given).max(), unit.lam / form.C.sum()) or 1.0)
+    mu, outside = abs(form.scale), outside and outside / (max(np.abs(given).max(), unit.lam / form.total_C) or 1.0)
     return Certificate(
         primal=form.scale * primal,
         dual=form.scale * dual,
@@ -94,6 +95,10 @@ def certify(form: Form, solution: Solution, tol: float, g: Array | None = None) 
         s=s,
         groups=L.groups,
     )
+
+
+def _largest(numbers: Array | float) -> float:
+    return numbers.max() if isinstance(numbers, np.ndarray) else numbers
 
 
 def objective_at(form: Form, solution: Solution, certificate: Certificate) -> float:
@@ -120,7 +125,7 @@ def units(form: Form, lam: Array, z: Array, losses: Array, w_squared: float, tol
     """At small C the objective is mostly a constant and f hardly varies, so the slack is measured against the
     variation of f. The size of w counts its terms λ_r φ_r as well, since they may cancel to w = 0.
     """
-    total_C, total_lam = float(form.C.sum()), float(np.abs(lam).sum())
+    total_C, total_lam = form.total_C, float(np.abs(lam).sum())
     floor = 1e-24 * total_C * (form.target_size or 1.0)  # an optimum of zero leaves round-off over round-off
     w_unit = max(sqrt(w_squared), form.radius * sqrt(lam @ lam), sqrt(floor))
     objective = 0.5 * w_squared + float(np.abs(losses).sum()) + float(np.abs(form.c) @ np.abs(z))
@@ -133,10 +138,10 @@ def units(form: Form, lam: Array, z: Array, losses: Array, w_squared: float, tol
 
     # An optimum of zero has no relative gap. It is taken as that only if f is constant as well, or has no norm: at
     # a large C the objective of a separating function is tiny too.
-    is_driven = form.c.any() or form.has_linear_term  # λ then has a size of its own, which may be far below C
-    weights = np.abs(lam) if is_driven else form.C
+    # A linear term gives λ a size of its own, which may be far below C.
+    weights, total = (lam, total_lam) if form.has_linear_term or any(form.c) else (form.C, total_C)
     size = form.target_size or form.radius**2 * sqrt(weights @ weights) or 1.0
-    zero = _VANISHING * float(weights.sum()) * size
+    zero = _VANISHING * total * size
     if objective <= zero and form.radius * sqrt(w_squared) <= sqrt(_VANISHING) * size:
         least_w = size / form.radius if form.radius else 1.0
         return Units(zero / tol, zero / tol, max(w_unit, least_w), _VANISHING * total_C / tol)
@@ -147,12 +152,12 @@ def _imbalance(form: Form, lam: Array, least: float) -> float:
     """The worst residual of Dᵀ(y∘λ) = c, relative to its terms."""
     if not len(form.c):
         return 0.0
-    sizes = np.abs(lam) + least / len(lam)
-    terms = sizes.sum()
+    sizes = np.abs(lam)
+    terms = sizes.sum() + least
     if form.D is not None:  # where a column's own multipliers all vanish, a typical multiplier stands in for them
         magnitudes = abs(form.D)
-        terms = magnitudes.T @ (sizes + 1e-3 * sizes.mean())
-    return float(np.max(np.abs(form.imbalance(lam)) / (terms + np.abs(form.c) + 1e-300)))
+        terms = magnitudes.T @ (sizes + 1e-3 * sizes.mean() + least / len(lam))
+    return float((abs(form.imbalance(lam)) / (terms + abs(form.c) + 1e-300)).max())
 
 
 def _cost_of_noise(form: Form, u: Array, s: Array, noise: float) -> float:

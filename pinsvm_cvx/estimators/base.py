@@ -112,7 +112,7 @@ class Model(BaseEstimator):
                 setattr(self, parameter.name, clone(parameter.default))
         return super().set_params(**params)
 
-    def checked(self, X: Any, y: Any) -> tuple[Matrix, Array | None]:
+    def checked(self, X: Any, y: Any, is_finite_later: bool = False) -> tuple[Matrix, Array | None]:
         """X and y as a declaration gets them. This records the number and the names of the features."""
         y = y if self._takes_y else None
         if self._are_objects(X):
@@ -121,7 +121,8 @@ class Model(BaseEstimator):
             return Objects(X), None if y is None else column_or_1d(y, warn=True)
         checks = {"accept_sparse": "csr", "dtype": np.float64, "order": "C"}
         if self._takes_y:
-            X, y = validate_data(self, X, y, skip_check_array=training.is_ready(X, y), **checks)
+            is_ready = training.is_ready(X, y) and (is_finite_later or np.isfinite(np.vdot(X, X)))
+            X, y = validate_data(self, X, y, skip_check_array=is_ready, **checks)
         else:
             X = validate_data(self, X, **checks)
         if sparse.issparse(X) and not X.has_canonical_format:
@@ -210,7 +211,9 @@ class Model(BaseEstimator):
         before = dict(vars(self))
         try:
             setting = self.setting()
-            given = (*self.checked(X, y), sample_weight, data)
+            # These kernels' test of range reads all of X and finds a NaN too, which saves a pass over it.
+            is_whole = sample_weight is None and getattr(self, "class_weight", None) is None
+            given = (*self.checked(X, y, is_whole and self.kernel in ("linear", "rbf")), sample_weight, data)
             workspace = self._resumed(*given) if self.warm_start else self.workspace(*given)
             self.store(workspace, workspace.fit(setting), given[0].shape)
         except BaseException:

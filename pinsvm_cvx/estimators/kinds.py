@@ -38,8 +38,8 @@ class Classifier(ClassifierMixin, Model):
             raise ValueError(f"break_ties must be True or False, not {self.break_ties!r}.")
         return super().setting()
 
-    def checked(self, X: Any, y: Any) -> tuple[Matrix, Array]:
-        X, y = super().checked(X, y)
+    def checked(self, X: Any, y: Any, is_finite_later: bool = False) -> tuple[Matrix, Array]:
+        X, y = super().checked(X, y, is_finite_later)
         if not (y.dtype.kind in "biu" or (y.dtype.kind == "f" and (y == np.rint(y)).all())):  # it is slow
             check_classification_targets(y)
         return X, y
@@ -88,8 +88,8 @@ class Classifier(ClassifierMixin, Model):
 class Regressor(RegressorMixin, Model):
     """Real targets."""
 
-    def checked(self, X: Any, y: Any) -> tuple[Matrix, Array]:
-        X, y = super().checked(X, y)
+    def checked(self, X: Any, y: Any, is_finite_later: bool = False) -> tuple[Matrix, Array]:
+        X, y = super().checked(X, y, is_finite_later)
         return X, check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
 
     def predict(self, X: Any) -> Array:

@@ -39,8 +39,9 @@ class Rows:
     per_row: tuple[str, ...] = ()
 
     def subset(self, rows: Array, precomputed: bool) -> Rows:
+        X = self.X.take(rows, axis=0) if isinstance(self.X, np.ndarray) else self.X[rows]
         return Rows(
-            self.X[rows][:, rows] if precomputed else self.X[rows],
+            X[:, rows] if precomputed else X,
             None if self.y is None else self.y[rows],
             None if self.sample_weight is None else self.sample_weight[rows],
             self.weight[rows],
@@ -72,12 +73,10 @@ def checked_data(name: str, value: Any) -> Any:
 
 
 def is_ready(X: Any, y: Any) -> bool:
-    """Whether scikit-learn's checks would pass these as they are. They take a tenth of a small fit."""
+    """Whether scikit-learn's checks would pass these as they are, if X is finite. They take a tenth of a small fit."""
     if not (type(X) is type(y) is np.ndarray and X.dtype == np.float64 and X.flags.c_contiguous):
         return False
-    return (
-        X.ndim == 2 and X.size > 0 and y.shape == X.shape[:1] and y.dtype.kind in "biu" and np.isfinite(np.vdot(X, X))
-    )
+    return X.ndim == 2 and X.size > 0 and y.shape == X.shape[:1] and y.dtype.kind in "biu"
 
 
 def weighted_rows(X: Matrix, y: Array | None, sample_weight: Any) -> Rows:

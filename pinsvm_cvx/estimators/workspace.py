@@ -21,6 +21,7 @@ from pinsvm_cvx.kernels.choice import KernelChoice
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.modeling.sample import Sample
 from pinsvm_cvx.reporting.errors import NoSolution, SolverFailure
+from pinsvm_cvx.runtime.caching import cached_property
 from pinsvm_cvx.runtime.machine import each
 from pinsvm_cvx.solvers import Fit
 
@@ -67,8 +68,13 @@ class Workspace:
 
     def within(self, pair: Pair) -> Array | None:
         """The pair's rows, or None if that is all."""
-        is_all = pair is None or len(self.rows.classes) == 2
-        return None if is_all or not pair else np.flatnonzero((self.rows.y == pair[0]) | (self.rows.y == pair[1]))
+        if pair is None or len(self.rows.classes) == 2:
+            return None
+        return np.sort(np.concatenate([self._members[code] for code in pair]), kind="stable")
+
+    @cached_property
+    def _members(self) -> list[Array]:
+        return [np.flatnonzero(self.rows.y == code) for code in range(len(self.rows.classes))]
 
     def sample(self, pair: Pair) -> Sample:
         rows, space, within = self.rows, self.space, self.within(pair)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.utils import assert_all_finite
 
 from pinsvm_cvx.kernels.objects import as_given
 from pinsvm_cvx.losses.function import Array
@@ -52,6 +53,7 @@ class Kernel:
                 entries = X.data if sparse.issparse(X) else X.ravel()
                 largest = entries @ entries
         if not largest < 1e150:  # the solvers square it
+            assert_all_finite(X, input_name="X")
             advice = "Rescale the features" + " or lower the degree" * (self.name == "poly")
             raise ValueError(f"The {self.name} kernel overflows double precision on these features. {advice}.")
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
 
 from pinsvm_cvx.kernels.functions import LARGEST_EXPONENT, Kernel, Matrix, dense, squared_norms
 from pinsvm_cvx.losses.function import EPS, Array
+from pinsvm_cvx.runtime.caching import cached_property
 
 _CHUNK = 1_000_000  # kernel values held at a time by a product
 

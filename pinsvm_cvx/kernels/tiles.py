@@ -6,7 +6,6 @@ h = coef0/2. A point is the row (a, h); a panel holds one vector's worth of poin
 
 from __future__ import annotations
 
-from functools import cached_property
 from math import log, prod, sqrt
 from typing import Any
 
@@ -16,6 +15,7 @@ from pinsvm_cvx.kernels.functions import Kernel, Matrix, dense, squared_norms
 from pinsvm_cvx.kernels.simd import VECTOR_BYTES, add, exp2, fma, load, multiply, repeat, store
 from pinsvm_cvx.kernels.spaces import KernelSpace
 from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.runtime.caching import cached_property
 from pinsvm_cvx.runtime.jit import exact
 from pinsvm_cvx.runtime.machine import check_stop, in_ranges
 

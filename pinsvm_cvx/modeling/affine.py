@@ -45,15 +45,29 @@ class Unknown:
     equality: str | None = None
 
 
+def varies(numbers: Numbers) -> bool:
+    """Whether it is an array. These three tests spare a number NumPy's overhead, which a small fit would feel."""
+    return isinstance(numbers, np.ndarray) and numbers.ndim > 0
+
+
+def any_of(numbers: Numbers) -> bool:
+    return bool(numbers.size and (numbers.flat[0] or numbers.any()) if varies(numbers) else numbers)
+
+
+def all_of(numbers: Numbers) -> bool:
+    return bool(numbers.all() if varies(numbers) else numbers)
+
+
 def take(numbers: Numbers, rows: Array | None) -> Numbers:
-    return numbers[rows] if rows is not None and np.ndim(numbers) else numbers
+    return numbers[rows] if rows is not None and varies(numbers) else numbers
 
 
 def times(a: Numbers, b: Numbers) -> Numbers:
     """a·b, without copying a million rows to multiply them by 1 or 0."""
-    for one, other in ((a, b), (b, a)):
-        if isinstance(one, float) and one in (0.0, 1.0):
-            return other if one else 0.0
+    if isinstance(a, float) and a in (0.0, 1.0):
+        return b if a else 0.0
+    if isinstance(b, float) and b in (0.0, 1.0):
+        return a if b else 0.0
     return a * b
 
 
@@ -84,7 +98,7 @@ class Selection:
         """Whether each row has an entry, in a column of its own."""
         rows, width = self.shape
         is_distinct = rows <= width if self.columns is None else np.bincount(self.columns).max() == 1
-        return is_distinct and bool(np.all(self.factor))
+        return is_distinct and bool(all_of(self.factor))
 
 
 Linear = Any  # a Selection, or a dense or sparse matrix
@@ -114,9 +128,9 @@ def product(A: Linear, B: Linear) -> Linear:
 def applied(A: Linear, x: Numbers) -> Numbers:
     """A @ x."""
     if not isinstance(A, Selection):
-        return A @ np.broadcast_to(x, A.shape[1]) if np.any(x) else 0.0
-    if np.size(x) == 1:
-        return times(A.factor, float(np.reshape(x, ())))
+        return A @ np.broadcast_to(x, A.shape[1]) if any_of(x) else 0.0
+    if not varies(x) or x.size == 1:
+        return times(A.factor, x.item() if varies(x) else float(x))
     return times(A.factor, x[: A.shape[0]] if A.columns is None else x[A.columns])
 
 
@@ -125,11 +139,11 @@ def adjoint(A: Linear, weights: Numbers) -> Numbers:
     if not isinstance(A, Selection):
         if isinstance(A, np.ndarray) and len(A) == 1:
             row = A[0] if A.strides[1] and A.size > 1 else float(A[0, 0])  # a sum's row is one number, broadcast
-            return times(row, float(np.reshape(weights, ())))
+            return times(row, weights.item() if varies(weights) else float(weights))
         return A.T @ np.broadcast_to(weights, A.shape[0])
     weights, (rows, width) = times(weights, A.factor), A.shape
     if width == 1:
-        return float(np.sum(weights) if np.ndim(weights) else rows * weights)
+        return float(np.sum(weights) if varies(weights) else rows * weights)
     if A.columns is None and rows == width:
         return weights
     return np.bincount(A.numbered(), np.broadcast_to(weights, rows), width)
@@ -146,6 +160,15 @@ class Affine:
     def mapped(self, A: Linear) -> Affine:
         if isinstance(A, Selection) and A.columns is None and A.shape[0] == self.n and _is_one(A.factor):
             return self
+        if isinstance(A, Selection) and A.columns is None and A.shape[0] == self.n:
+            # f's values and its intercept have one array of factors, and keep one.
+            factors = {id(B.factor): B.factor for B in self.blocks.values() if isinstance(B, Selection)}
+            factors = {key: times(A.factor, factor) for key, factor in factors.items()}
+            blocks = {
+                x: Selection(B.shape, B.columns, factors[id(B.factor)]) if isinstance(B, Selection) else product(A, B)
+                for x, B in self.blocks.items()
+            }
+            return Affine(self.n, blocks, times(A.factor, self.offset))
         return Affine(A.shape[0], {x: product(A, B) for x, B in self.blocks.items()}, applied(A, self.offset))
 
     def scaled(self, factor: Numbers) -> Affine:
@@ -180,8 +203,8 @@ class Affine:
             else:
                 A = matrix(A)
                 first = np.where(np.diff(A.indptr), np.append(A.data, 0)[A.indptr[:-1]], 0.0)
-            leading = np.where(leading, leading, first) if np.any(leading) else first
-            if np.all(leading):
+            leading = np.where(leading, leading, first) if any_of(leading) else first
+            if all_of(leading):
                 break
         return leading
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from pinsvm_cvx.kernels.objects import Objects
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.modeling.sample import Sample
 from pinsvm_cvx.reporting.errors import DeclarationError
+from pinsvm_cvx.runtime.caching import cached_property
 
 _WORTH_COMPILING = 100_000  # kernel values
 _CACHE_SIZE = 1024  # megabytes, for a kernel other than the estimator's

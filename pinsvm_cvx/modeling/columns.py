@@ -8,7 +8,18 @@ from scipy import sparse
 from pinsvm_cvx.kernels import LinearSpace, Space, SumSpace
 from pinsvm_cvx.kernels.functions import Matrix, dense
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.modeling.affine import Affine, Linear, Numbers, Selection, Unknown, Unreadable, adjoint, matrix
+from pinsvm_cvx.modeling.affine import (
+    Affine,
+    Linear,
+    Numbers,
+    Selection,
+    Unknown,
+    Unreadable,
+    adjoint,
+    all_of,
+    matrix,
+    varies,
+)
 from pinsvm_cvx.modeling.formulas import compact
 from pinsvm_cvx.modeling.statement import Part
 from pinsvm_cvx.modeling.terms import Terms
@@ -82,7 +93,7 @@ class Columns:
         if len(self.roots) == 1:
             ((x, root),) = self.roots.items()
             rows = self.rows_of.get(x.function)
-            if isinstance(rows, Selection) and np.all(rows.factor == 1) and x not in base.blocks and np.all(root == 1):
+            if isinstance(rows, Selection) and all_of(rows.factor == 1) and x not in base.blocks and all_of(root == 1):
                 space, self._is_space_own = x.function.basis.space, True
                 return space if _is_identity(rows) else space.subset(rows.numbered())
         stretched = [self._coefficients(x, base) * self.roots[x] for x in self.explicit]
@@ -111,7 +122,7 @@ class Columns:
 
 
 def _is_identity(A: Linear) -> bool:
-    if not (isinstance(A, Selection) and A.shape[0] == A.shape[1] and np.all(A.factor == 1)):
+    if not (isinstance(A, Selection) and A.shape[0] == A.shape[1] and all_of(A.factor == 1)):
         return False
     return A.columns is None or np.array_equal(A.columns, np.arange(A.shape[0]))
 
@@ -119,7 +130,7 @@ def _is_identity(A: Linear) -> bool:
 def _repeated(column: Linear | None) -> float:
     """The entry that a column has in every row, or 0."""
     factor = compact(column.factor) if isinstance(column, Selection) else 0.0
-    return 0.0 if np.ndim(factor) else factor
+    return 0.0 if varies(factor) else factor
 
 
 def _side_by_side(blocks: list[Matrix]) -> Matrix:

@@ -53,13 +53,13 @@ def summands(expression: cp.Expression, weight: float = 1.0) -> Iterator[tuple[f
         yield weight, expression
 
 
-def nodes(root: Node) -> Iterator[Node]:
-    """The root and everything below it, each once."""
-    seen, waiting = {id(root)}, [root]
+def nodes(*roots: Node) -> Iterator[Node]:
+    """The roots and everything below them, each once."""
+    seen, waiting = set(map(id, roots)), list(roots)
     while waiting:
         yield (node := waiting.pop())
         for arg in node.args:
-            if id(arg) not in seen and isinstance(arg, cp.Expression | cp.Constraint):
+            if id(arg) not in seen and hasattr(arg, "args"):
                 seen.add(id(arg))
                 waiting.append(arg)
 
@@ -104,6 +104,15 @@ class Evaluator:
         return value
 
 
+class _Named(cp.Constant):
+    def __init__(self, value: Any, text: str) -> None:
+        super().__init__(value)
+        self.text = text
+
+    def name(self) -> str:
+        return self.text
+
+
 def described(node: Node, names: dict[str, Any]) -> str:
     """A short text for a message. Arrays are called by their names in `names`, or left out."""
 
@@ -111,7 +120,7 @@ def described(node: Node, names: dict[str, Any]) -> str:
         if not isinstance(part, cp.Constant) or part.size == 1:
             return None
         name = next((name for name, array in names.items() if np.array_equal(array, part.value)), "[…]")
-        return cp.Parameter(part.shape, name=name)
+        return _Named(part.value, name)
 
     text = " ".join(str(rewritten(node, short, {})).split())
     return text if len(text) <= 160 else text[:160] + "…"

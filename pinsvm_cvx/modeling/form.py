@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import lru_cache
 from math import inf, isclose
 from typing import Any
 
@@ -22,7 +22,9 @@ from pinsvm_cvx.kernels import Space
 from pinsvm_cvx.kernels.functions import Matrix
 from pinsvm_cvx.losses.function import EPS, Array, ConvexFunction
 from pinsvm_cvx.losses.plq import from_pieces
+from pinsvm_cvx.modeling.affine import all_of
 from pinsvm_cvx.reporting.errors import NoSolution
+from pinsvm_cvx.runtime.caching import cached_property
 
 Group = tuple[slice, ConvexFunction]
 
@@ -33,7 +35,7 @@ class Losses:
 
     groups: tuple[Group, ...]
 
-    @property
+    @cached_property
     def single(self) -> ConvexFunction | None:
         return self.groups[0][1] if len(self.groups) == 1 else None
 
@@ -43,7 +45,7 @@ class Losses:
         return results[0] if len(results) == 1 else np.concatenate(results, axis=-1)
 
     def __call__(self, u: Array) -> Array:
-        return self.each(lambda rows, L: L(u[rows]))
+        return self.single(u) if self.single else self.each(lambda rows, L: L(u[rows]))
 
     def subgradient(self, u: Array) -> Any:
         return self.each(lambda rows, L: L.subgradient(u[rows]))
@@ -71,9 +73,10 @@ class Losses:
         return all(L.pieces() for _, L in self.groups)
 
 
-def breaks(L: ConvexFunction) -> list[float]:
+@lru_cache(maxsize=512)
+def breaks(L: ConvexFunction) -> tuple[float, ...]:
     """Where a piecewise quadratic function changes its formula, the ends of its domain included."""
-    return sorted({end for piece in L.pieces() for end in piece[:2] if abs(end) < inf})
+    return tuple(sorted({end for piece in L.pieces() for end in piece[:2] if abs(end) < inf}))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,11 +113,15 @@ class Form:
         """Whether w has any entries."""
         return getattr(self.space, "d", 1) > 0
 
+    @cached_property
+    def total_C(self) -> float:
+        return float(self.C.sum())
+
     @property
     def has_linear_term(self) -> bool:
         return isinstance(self.t, np.ndarray)
 
-    @property
+    @cached_property
     def radius(self) -> float:
         """How far Φw moves between rows for a w of unit length, in order of magnitude."""
         return self.space.radii[self.has_intercept]
@@ -122,7 +129,7 @@ class Form:
     @cached_property
     def target_size(self) -> float:
         """The natural size of u; 0 if the problem has none."""
-        if not np.ndim(self.e):
+        if not isinstance(self.e, np.ndarray):
             return abs(self.e)
         has_loss = [not (pieces := L.pieces()) or any(p.a or p.b for p in pieces) for _, L in self.L.groups]
         chosen = [self.e[rows] for (rows, _), counts in zip(self.L.groups, has_loss, strict=True) if counts]
@@ -172,7 +179,7 @@ class Form:
     def check_bounded(self) -> None:
         """Refuse a problem whose box of λ does not meet yᵀλ = c: the intercept drives its primal to −inf."""
         low, high = self.L.conjugate.domain
-        if not self.has_intercept or (np.all((low <= 0) & (high >= 0)) and not self.has_linear_term and not self.c[0]):
+        if not self.has_intercept or (all_of((low <= 0) & (high >= 0)) and not self.has_linear_term and not self.c[0]):
             return
         positive, offset = self.y > 0, float(np.sum(self.y * self.t)) - self.c[0]
         least, greatest = (offset + self.C @ np.where(positive, a, -b) for a, b in ((low, high), (high, low)))

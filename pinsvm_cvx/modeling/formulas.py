@@ -8,12 +8,24 @@ from functools import lru_cache
 from math import inf, sqrt
 
 import numpy as np
+from scipy import sparse
 
 from pinsvm_cvx.losses.conic import Conic
 from pinsvm_cvx.losses.expression import Node, U, affine, linear, summands
 from pinsvm_cvx.losses.function import EPS, Array, Piece
 from pinsvm_cvx.losses.loss import Loss
-from pinsvm_cvx.modeling.affine import Affine, Numbers, Selection, Unreadable, applied, matrix, take, times
+from pinsvm_cvx.modeling.affine import (
+    Affine,
+    Numbers,
+    Selection,
+    Unreadable,
+    all_of,
+    applied,
+    matrix,
+    take,
+    times,
+    varies,
+)
 
 MOST_KINDS = 16  # of rows in one term; beyond this its numbers are taken to differ from row to row
 ROUND_OFF = 16 * EPS
@@ -68,16 +80,18 @@ def in_one_variable(formulas: Sequence[Formula]) -> list[tuple[Array | None, Aff
     """For each kind of row: its rows, an affine map u, and each formula as a tree in u."""
     leaves = [leaf for formula in formulas for leaf in formula.leaves()]
     leading = [leaf.leading() for leaf in leaves]
-    first = max(range(len(leaves)), key=lambda k: np.count_nonzero(leading[k]) / np.size(leading[k]))
-    u, unit = leaves[first], leading[first]
-    unit = unit if np.all(unit) else np.where(unit, unit, 1.0)
+    if (first := next((k for k, lead in enumerate(leading) if all_of(lead)), None)) is not None:
+        u, unit = leaves[first], leading[first]
+    else:  # every leaf is constant in some rows
+        first = int(np.argmax([np.mean(lead != 0) for lead in leading]))
+        u, unit = leaves[first], np.where(leading[first], leading[first], 1.0)
     columns, slacks = [], []
     for leaf, lead in zip(leaves, leading, strict=True):
         if leaf is u:
             a, b, slack = 1.0, 0.0, 0.0
         else:
             a = compact(lead / unit) if leaf.blocks else 0.0
-            _check_parallel(leaf, u, a)
+            _check_parallel(leaf, u, a, (lead, unit))
             b, slack = difference(leaf.offset, times(a, u.offset))
         columns += [a, b]
         slacks += [None, slack]
@@ -90,11 +104,13 @@ def in_one_variable(formulas: Sequence[Formula]) -> list[tuple[Array | None, Aff
     return parts
 
 
-def _check_parallel(leaf: Affine, u: Affine, a: Numbers) -> None:
-    """That leaf = a·u but for a constant."""
+def _check_parallel(leaf: Affine, u: Affine, a: Numbers, ratio: tuple[Numbers, Numbers]) -> None:
+    """That leaf = a·u but for a constant, where a is the ratio of those two."""
     for x in {*leaf.blocks, *u.blocks} if leaf.blocks else ():
-        A, B = (side.blocks.get(x, Selection((u.n, x.size), np.zeros(u.n, int), 0.0)) for side in (leaf, u))
+        A, B = (side.blocks.get(x) if x in side.blocks else sparse.csr_array((u.n, x.size)) for side in (leaf, u))
         if isinstance(A, Selection) and isinstance(B, Selection) and A.is_like(B):
+            if A.factor is ratio[0] and B.factor is ratio[1]:
+                continue
             own, other = A.factor, times(a, B.factor)
         else:
             own, other = matrix(A), matrix(Selection((u.n, u.n), None, a)) @ matrix(B)
@@ -104,14 +120,14 @@ def _check_parallel(leaf: Affine, u: Affine, a: Numbers) -> None:
 
 def compact(numbers: Numbers) -> Numbers:
     """One number in place of an array that repeats it."""
-    if not np.ndim(numbers):
+    if not varies(numbers):
         return float(numbers)
     return float(numbers[0]) if numbers[0] == numbers[-1] and (numbers == numbers[0]).all() else numbers
 
 
 def difference(x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
     """x − y, which is 0 where they differ by round-off alone, and that round-off."""
-    if not np.ndim(x) and not np.ndim(y):
+    if not varies(x) and not varies(y):
         return 0.0 if abs(x - y) <= ROUND_OFF * abs(x) < inf else x - y, 0.0
     slack, result = ROUND_OFF * np.max(np.abs(x) + np.abs(y)), x - y
     return (0.0 if np.abs(result).max() <= slack else compact(result)), slack
@@ -119,12 +135,12 @@ def difference(x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
 
 def kinds(columns: Sequence[Numbers], slacks: Sequence[float | None]) -> list[Kind] | None:
     """Group the rows that agree in every column, to within its slack or else its round-off. None if too many."""
-    varying = [k for k, column in enumerate(columns) if np.ndim(column)]
+    varying = [k for k, column in enumerate(columns) if varies(column)]
     found: list[Kind] = []
     left: Array | None = None
     while len(found) < MOST_KINDS:
         first = 0 if left is None else left[0]
-        shared = tuple(float(column[first] if np.ndim(column) else column) for column in columns)
+        shared = tuple(float(column[first] if varies(column) else column) for column in columns)
         if not varying:
             return [(None, shared)]
         same = np.logical_and.reduce(

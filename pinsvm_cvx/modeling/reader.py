@@ -12,7 +12,18 @@ from scipy import sparse
 from pinsvm_cvx.losses.expression import U
 from pinsvm_cvx.losses.function import Array, Difference
 from pinsvm_cvx.losses.loss import Loss
-from pinsvm_cvx.modeling.affine import Affine, Numbers, Unknown, Unreadable, adjoint, matrix, take, times
+from pinsvm_cvx.modeling.affine import (
+    Affine,
+    Numbers,
+    Unknown,
+    Unreadable,
+    adjoint,
+    any_of,
+    matrix,
+    take,
+    times,
+    varies,
+)
 from pinsvm_cvx.modeling.columns import Columns
 from pinsvm_cvx.modeling.form import Form, Losses
 from pinsvm_cvx.modeling.formulas import ROUND_OFF, compact, kinds, loss_of, scaled
@@ -71,7 +82,7 @@ def _read(part: Part) -> Reading:
     constant = linear.constant + table.constant + _unify(rows, table.losses)
     order = _order(rows)
     rows, unfolded = rows.some(order), take(unfolded, order)
-    n, size = rows.base.n, compact(np.abs(rows.alpha))
+    n, size = rows.base.n, compact(abs(rows.alpha))
     columns = Columns(part, terms, rows.base.scaled(size), linear.costs)
     scale, C = columns.scale, np.broadcast_to(rows.C, n)
     if not 1e-150 < C.min() / scale <= C.max() / scale < 1e150:
@@ -82,19 +93,19 @@ def _read(part: Part) -> Reading:
     groups = [(at, table.losses[kind].function) for at, kind in _runs(rows.kind, n)]
     form = Form(
         columns.space,
-        np.broadcast_to(-np.sign(rows.alpha), n).copy(),
-        C / scale,
+        np.copysign(1.0, -rows.alpha) if varies(rows.alpha) else np.full(n, -np.sign(rows.alpha)),
+        rows.C if scale == 1 and varies(rows.C) else C / scale,
         Losses(tuple((at, L.convex if isinstance(L, Difference) else L) for at, L in groups)),
         compact(rows.beta),
         columns.c,
         columns.D,
-        np.broadcast_to(unfolded, n) / scale if np.any(unfolded) else 0.0,
+        np.broadcast_to(unfolded, n) / scale if any_of(unfolded) else 0.0,
         constant / scale,
         part.sense * scale,
         tuple((at, L.subtracted) for at, L in groups if isinstance(L, Difference)),
     )
     multipliers = Multipliers(part, table.placements, sizes, order, _joined_numbers(t, sizes), terms.linear)
-    first = table.placements[0] if table.placements and not np.ndim(table.placements[0].a) else None
+    first = table.placements[0] if table.placements and not varies(table.placements[0].a) else None
     loss = scaled(first.term.loss, 1.0, first.a, first.b) if first else None
     return Reading(form, columns, terms.parser.definitions, terms.slacks, multipliers, loss)
 
@@ -103,7 +114,7 @@ class _Linear:
     """The objective's linear part, as it is shared out among the rows."""
 
     def __init__(self, terms: Terms) -> None:
-        self.costs = {x: cost for x, cost in terms.linear.items() if not x.equality and np.any(cost)}
+        self.costs = {x: cost for x, cost in terms.linear.items() if not x.equality and any_of(cost)}
         self.penalised, self.constant = terms.ridge.keys(), terms.constant
 
     def taken_by(self, block: Rows) -> Numbers:
@@ -126,13 +137,13 @@ class _Linear:
         """One row, with the loss L(u) = u, for the cost of functions' values and penalised variables that is left."""
         rest = [x for x in self.costs if x in self.penalised or (x.function and x.variable is None)]
         costs = {x: self.costs.pop(x) for x in rest}
-        blocks = {x: matrix(np.broadcast_to(cost, (1, x.size))) for x, cost in costs.items() if np.any(cost)}
+        blocks = {x: matrix(np.broadcast_to(cost, (1, x.size))) for x, cost in costs.items() if any_of(cost)}
         return Rows(Affine(1, blocks), 1.0, 0.0, 1.0, kind) if blocks else None
 
 
 def _folded(table: Table, block: Rows, t: Numbers) -> Numbers:
     """Make t·u a part of the losses, unless that would tell rows apart. Gives the t that is left."""
-    if not np.any(t):
+    if not any_of(t):
         return 0.0
     found, before = kinds([block.kind, t / block.C], [None, None]), len(np.unique(block.kind))
     if found is None or len(found) > max(before, 2):
@@ -165,7 +176,7 @@ def _stacked(blocks: list[Rows]) -> Rows:
 
 def _unify(rows: Rows, losses: list[Loss]) -> float:
     """Give one kind to the rows whose losses differ by a factor and a constant. Returns the constants' total."""
-    if not np.ndim(rows.kind):
+    if not varies(rows.kind):
         return 0.0
     used = np.flatnonzero(np.bincount(rows.kind)).tolist()
     new, factors, constants = np.arange(len(losses)), np.ones(len(losses)), np.zeros(len(losses))
@@ -184,12 +195,12 @@ def _order(rows: Rows) -> Array | None:
     """By kind, and then by point, so that the rows of a model over one loss are the training rows in order."""
     found = rows.function_values()
     points: Numbers = found[1].columns if found else None
-    keys = [key for key in (points, rows.kind) if np.ndim(key)]
+    keys = [key for key in (points, rows.kind) if varies(key)]
     return np.lexsort(keys) if keys else None
 
 
 def _runs(kind: Numbers, n: int) -> list[tuple[slice, int]]:
-    if not np.ndim(kind):
+    if not varies(kind):
         return [(slice(None), int(kind))]
     starts = [0, *(np.flatnonzero(np.diff(kind)) + 1).tolist(), n]
     return [(slice(start, stop), int(kind[start])) for start, stop in pairwise(starts)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from math import inf, isclose
 
 import numpy as np
@@ -11,12 +11,25 @@ from scipy import sparse
 
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.loss import Loss
-from pinsvm_cvx.modeling.affine import Affine, Numbers, Selection, Unknown, Unreadable, matrix, take, times
+from pinsvm_cvx.modeling.affine import (
+    Affine,
+    Numbers,
+    Selection,
+    Unknown,
+    Unreadable,
+    all_of,
+    any_of,
+    matrix,
+    take,
+    times,
+    varies,
+)
 from pinsvm_cvx.modeling.basis import entry_digests, places, row_sums
 from pinsvm_cvx.modeling.form import breaks
 from pinsvm_cvx.modeling.formulas import compact, difference, kinds, scaled
 from pinsvm_cvx.modeling.sample import Sample
 from pinsvm_cvx.modeling.term import Term
+from pinsvm_cvx.runtime.caching import cached_property
 
 _MOST_PASSES = 4  # a term may name one expression several times, as a stack of two bounds does
 
@@ -50,7 +63,7 @@ class Rows:
         """The function and its points, if each row holds one value of one function."""
         found = [(x, A) for x, A in self.base.blocks.items() if x.function]
         if len(found) == 1 and found[0][0].variable is None and isinstance(A := found[0][1], Selection):
-            return found[0] if np.all(A.factor == 1) else None
+            return found[0] if all_of(A.factor == 1) else None
         return None
 
 
@@ -86,7 +99,7 @@ class Table:
     def _add(self, term: Term) -> None:
         u, weight, own = term.u, 1.0 if term.weight is None else term.weight, None
         alpha = compact(u.leading())
-        if not np.all(alpha):
+        if not all_of(alpha):
             own, fixed = np.flatnonzero(alpha), np.broadcast_to(alpha, u.n) == 0
             values = term.loss(np.broadcast_to(u.offset, u.n)[fixed])
             self.constant += float(np.broadcast_to(weight, u.n)[fixed] @ values)
@@ -96,7 +109,7 @@ class Table:
                 return
             u, alpha, weight = u.rows(own), take(alpha, own), take(weight, own)
         new, stretch = Rows(_divided(u, alpha), alpha, u.offset, weight, 0), 1.0
-        if np.ndim(size := compact(np.abs(alpha))) and (degree := _homogeneity(term.loss)) is not None:
+        if varies(alpha) and (degree := _homogeneity(term.loss)) is not None and varies(size := compact(abs(alpha))):
             # L(a·u) = a^degree·L(u): a weight written inside the loss is a weight all the same.
             new, stretch = Rows(new.base, alpha / size, new.beta / size, weight * size**degree, 0), size
         for k, block in list(enumerate(self.blocks)) * _MOST_PASSES:
@@ -178,12 +191,12 @@ def _divided(u: Affine, alpha: Numbers) -> Affine:
     blocks = {}
     for x, A in u.blocks.items():
         if isinstance(A, Selection):
-            A = Selection(A.shape, A.columns, compact(A.factor / alpha))
+            A = Selection(A.shape, A.columns, 1.0 if A.factor is alpha else compact(A.factor / alpha))
         else:
             A = matrix(A)
             A.data /= np.repeat(np.broadcast_to(alpha, u.n), np.diff(A.indptr))
             A = simplest(A)
-        if not x.equality and (np.any(A.factor) if isinstance(A, Selection) else A.nnz):
+        if not x.equality and (any_of(A.factor) if isinstance(A, Selection) else A.nnz):
             blocks[x] = A
     return Affine(u.n, blocks)
 
@@ -197,11 +210,12 @@ def _is_same(first: Affine, second: Affine) -> bool:
         return False
     pairs = [(A, second.blocks[x]) for x, A in first.blocks.items()]
     return all(
-        isinstance(A, Selection) and isinstance(B, Selection) and A.is_like(B) and np.all(A.factor == B.factor)
+        isinstance(A, Selection) and isinstance(B, Selection) and A.is_like(B) and all_of(A.factor == B.factor)
         for A, B in pairs
     )
 
 
+@lru_cache(maxsize=512)
 def _homogeneity(loss: Loss) -> int | None:
     """The degree p, if L(a·u) = a^p·L(u) for every a > 0."""
     if not loss.is_convex or not (pieces := loss.require_convex().pieces()) or any(breaks(loss.require_convex())):

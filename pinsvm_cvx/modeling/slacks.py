@@ -17,7 +17,10 @@ from pinsvm_cvx.modeling.affine import (
     Unknown,
     Unreadable,
     adjoint,
+    all_of,
+    any_of,
     take,
+    varies,
 )
 from pinsvm_cvx.modeling.formulas import (
     Formula,
@@ -54,7 +57,7 @@ def eliminated(x: Unknown, own: list[Bound], cost: Numbers, ridge: Numbers) -> t
         source = Source(inequality.source.name, inequality.source.entries, 1 / abs(A.factor))
         is_number = not bound.calls and not bound.affine.blocks
         is_whole = A.columns is None and A.shape[0] == x.size
-        if np.all(A.factor < 0) and (is_number or inequality.constraint is not None):
+        if all_of(A.factor < 0) and (is_number or inequality.constraint is not None):
             place = None if is_whole else adjoint(Selection(A.shape, A.columns), np.arange(A.shape[0]) + 1.0) - 1
             lower.append((source, bound, place))
             if is_number:
@@ -64,16 +67,16 @@ def eliminated(x: Unknown, own: list[Bound], cost: Numbers, ridge: Numbers) -> t
                 slack.floor = np.maximum(slack.floor, floor)
             else:
                 slack.bounds.append((inequality.constraint, A))
-        elif np.all(A.factor > 0) and is_number and is_whole and not np.ndim(cap := compact(bound.affine.offset)):
+        elif all_of(A.factor > 0) and is_number and is_whole and not varies(cap := compact(bound.affine.offset)):
             caps.append((source, cap))
         else:
             raise Unreadable
-    if np.any(ridge) and not np.all(slack.floor >= 0):  # x² falls until x = 0, so that is a bound too
-        if np.any(cost) or not np.all(ridge) or any(cap < 0 for _, cap in caps):
+    if any_of(ridge) and not all_of(slack.floor >= 0):  # x² falls until x = 0, so that is a bound too
+        if any_of(cost) or not all_of(ridge) or any(cap < 0 for _, cap in caps):
             raise Unreadable
         lower.append((Source(None), Formula(Affine(x.size, {})), None))
         slack.floor = np.maximum(slack.floor, 0.0)
-    if not lower or np.any(cost < 0):
+    if not lower or any_of(cost < 0):
         raise Unreadable
 
     places = [place for _, _, place in lower]

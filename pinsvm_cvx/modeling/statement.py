@@ -18,6 +18,7 @@ from pinsvm_cvx.modeling.functions import Function, Functions
 from pinsvm_cvx.modeling.norms import misuse
 from pinsvm_cvx.modeling.sample import Sample
 from pinsvm_cvx.reporting.errors import DeclarationError
+from pinsvm_cvx.runtime.caching import cached_property
 
 
 @dataclass(eq=False)
@@ -30,6 +31,10 @@ class Part:
     constraints: list[tuple[str, cp.Constraint]] = field(default_factory=list)
     functions: list[Function] = field(default_factory=list)
     variables: list[cp.Variable] = field(default_factory=list)  # the user's own
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return list(nodes(*(term for _, term in self.terms), *(constraint for _, constraint in self.constraints)))
 
     @property
     def name(self) -> str:
@@ -58,7 +63,7 @@ class Statement:
                 whole.terms.append((weight, term))
         self._take_variables(problem)
         self._check_convex()
-        self._check_broadcasts([problem.objective.expr, *problem.constraints])
+        self._check_broadcasts()
         self._check_rule()
 
     def _text(self, node: Node) -> str:
@@ -107,10 +112,10 @@ class Statement:
             if not constraint.is_dcp():
                 raise self._not_convex(constraint, f"({name}) does not describe a convex set")
 
-    def _check_broadcasts(self, roots: list[Node]) -> None:
+    def _check_broadcasts(self) -> None:
         """A column of m labels times a vector of m values is an m × m matrix, which is hardly ever meant."""
         m = self.H.sample.m
-        for node in (node for root in roots for node in nodes(root)) if m > 1 else ():
+        for node in self.whole.nodes if m > 1 else ():
             if len(node.args) > 1 and getattr(node, "shape", None) == (m, m):
                 shapes = {arg.args[0].shape if isinstance(arg, cp.broadcast_to) else arg.shape for arg in node.args}
                 if {(m, 1), (m,)} <= shapes:

@@ -23,11 +23,14 @@ from pinsvm_cvx.modeling.affine import (
     Unknown,
     Unreadable,
     adjoint,
+    all_of,
+    any_of,
     linear_maps,
     matrix,
     plus,
     take,
     times,
+    varies,
 )
 from pinsvm_cvx.modeling.expressions import constant, summands
 from pinsvm_cvx.modeling.formulas import (
@@ -123,7 +126,7 @@ class Terms:
             self._add_norm_squared(atom.args[0], weight / constant(atom.args[1]))
         elif is_square(atom) and isinstance(norm := atom.args[0], Pnorm) and norm.p == 2 and norm.size == 1:
             self._add_norm_squared(norm.args[0], weight)
-        elif is_square(atom) and not np.ndim(weight := compact(weight)):
+        elif is_square(atom) and not varies(weight := compact(weight)):
             self._add_norm_squared(atom.args[0], weight)
         elif is_square(atom):
             self._add_squares(self.parser.formula(atom.args[0]), weight)
@@ -158,7 +161,7 @@ class Terms:
         sizes = [
             (abs(matrix(A)).sum(), abs(matrix(subtracted.blocks.get(x, A))).sum()) for x, A in error.blocks.items()
         ]
-        if any(left > 1e-12 * whole for left, whole in sizes) or np.any(
+        if any(left > 1e-12 * whole for left, whole in sizes) or any_of(
             abs(error.offset) > 1e-12 * abs(subtracted.offset)
         ):
             return None
@@ -166,7 +169,7 @@ class Terms:
 
     def _add_squares(self, formula: Formula, weight: Numbers) -> None:
         v = formula.affine
-        if not formula.calls and len(v.blocks) == 1 and not np.any(v.offset):
+        if not formula.calls and len(v.blocks) == 1 and not any_of(v.offset):
             ((x, A),) = v.blocks.items()
             if x.variable is not None and isinstance(A, Selection):
                 squared = Selection(A.shape, A.columns, A.factor**2)
@@ -177,12 +180,12 @@ class Terms:
 
     def _add_formula(self, formula: Formula, weight: Numbers) -> None:
         weight = compact(weight)
-        rows = None if np.all(weight) else np.flatnonzero(weight)
+        rows = None if all_of(weight) else np.flatnonzero(weight)
         if rows is not None and not len(rows):
             return
         formula, weight = formula.rows(rows), take(weight, rows)
-        sign = 1.0 if np.all(weight > 0) else -1.0  # a concave atom has a negative weight
-        if np.any(times(sign, weight) < 0):
+        sign = 1.0 if all_of(weight > 0) else -1.0  # a concave atom has a negative weight
+        if any_of(times(sign, weight) < 0):
             raise Unreadable
         for rows, u, (tree,) in in_one_variable([formula]):
             self.terms.append(Term(loss_of(linear([(sign, tree)])), u, times(sign, take(weight, rows))))
@@ -205,16 +208,15 @@ class Terms:
     def _keep_whole_ridges(self) -> None:
         """A function's weights, or a scalar, join ‖w‖² if every entry is penalised. Other squares become rows."""
         for x, ridge in list(self.ridge.items()):
-            if not ((x.function or x.size == 1) and np.all(ridge)):
-                rows = None if np.all(ridge) else np.flatnonzero(ridge)
-                if np.any(self.ridge.pop(x)):
+            if not ((x.function or x.size == 1) and all_of(ridge)):
+                rows = None if all_of(ridge) else np.flatnonzero(ridge)
+                if any_of(self.ridge.pop(x)):
                     self.terms.append(Term(loss_of(_SQUARE), self.parser.itself(x).rows(rows), take(ridge, rows) / 2))
 
 
 def _finite(inequality: Bound) -> Bound | None:
     """Without the rows whose bound is infinite."""
-    binds = np.asarray(inequality.formula.affine.offset) > -inf
-    if binds.all():
+    if all_of(binds := inequality.formula.affine.offset > -inf):
         return inequality
     rows = np.flatnonzero(binds)
     return Bound(inequality.source.rows(rows), inequality.formula.rows(rows), None) if len(rows) else None

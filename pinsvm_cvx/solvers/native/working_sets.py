@@ -3,12 +3,12 @@
 Work is counted, in nanoseconds of a model machine, rather than timed, so that a fit is repeatable.
 """
 
-from functools import cached_property
 from math import inf, sqrt
 
 import numpy as np
 
 from pinsvm_cvx.losses.function import EPS, Array
+from pinsvm_cvx.runtime.caching import cached_property
 from pinsvm_cvx.runtime.machine import blas_threads, memory_available
 from pinsvm_cvx.solvers.native import smo
 from pinsvm_cvx.solvers.native.active_set import solve_box
