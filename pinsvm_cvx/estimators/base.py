@@ -41,6 +41,7 @@ class Model(BaseEstimator):
 
     declaration: ClassVar[Callable[..., Any]]
     per_row: ClassVar[tuple[str, ...] | None] = None
+    optional: ClassVar[tuple[str, ...]] = ()
     _takes_y: ClassVar[bool] = True
     _hand_dual: ClassVar[Callable[..., Any] | None] = None
     _named_multipliers: ClassVar[Callable[..., Any] | None] = None
@@ -155,15 +156,15 @@ class Model(BaseEstimator):
             raise ValueError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
         if sample_weight is not None and not declared.takes_weights:
             raise DeclarationError(f"{declared.name} takes no weights. To use them, declare `*, sample_weight`.")
-        if missing := [name for name in declared.data if name not in data]:
+        if missing := [name for name in declared.data if name not in data and name not in self.optional]:
             raise DeclarationError(f"{declared.name} needs the data {missing[0]!r}: fit(X, y, {missing[0]}=...).")
         if unknown := [name for name in data if name not in declared.data]:
             raise DeclarationError(f"{declared.name} declares no data named {unknown[0]!r}.")
         if precomputed and X.shape[0] != X.shape[1]:
             raise ValueError(f"With kernel='precomputed', X must be a square kernel matrix, not of shape {X.shape}.")
-        whole = self._rows(X, y, sample_weight)
+        whole, data = self._rows(X, y, sample_weight), {name: data[name] for name in data if data[name] is not None}
         whole.data = {name: training.checked_data(name, value) for name, value in data.items()}
-        if data and (not whole.weight.all() or (self._is_pairwise and len(whole.classes) > 2)):
+        if data and (self.per_row or not whole.weight.all() or (self._is_pairwise and len(whole.classes) > 2)):
             whole.per_row = self.data_by_row(X, y, whole.data)
         return self._on(training.of_positive_weight(whole, precomputed), kernel)
 
@@ -177,9 +178,10 @@ class Model(BaseEstimator):
         """The names of the data that have an entry for each row of X, and so must be split as its rows are."""
         as_long = tuple(name for name, value in data.items() if np.shape(value)[:1] == X.shape[:1])
         if self.per_row is not None:
-            if wrong := [name for name in self.per_row if name not in as_long]:
+            per_row = tuple(name for name in self.per_row if data.get(name) is not None)
+            if wrong := [name for name in per_row if name not in as_long]:
                 raise ValueError(f"{wrong[0]} must have an entry for each of the {X.shape[0]} rows of X.")
-            return self.per_row
+            return per_row
         for name in as_long:  # it may be as long as X by chance, as unlabelled rows can be
             if self._runs_with_all_of(name, X, y, data, as_long):
                 raise DeclarationError(

@@ -49,7 +49,12 @@ solver_, form_, n_iter_, kernel_
 
 
 def classifier(
-    function: Callable[..., Any] | None = None, /, *, multiclass: bool = False, per_row: Sequence[str] | None = None
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    multiclass: bool = False,
+    per_row: Sequence[str] | None = None,
+    optional: Sequence[str] = (),
 ) -> Any:
     """Make a scikit-learn classifier of a function that states its problem in cvxpy.
 
@@ -64,6 +69,8 @@ def classifier(
         column for each class.
     per_row : list of str, optional
         The data that have an entry for each row of X. It is needed only where their length does not tell.
+    optional : list of str
+        The data that `fit` may be called without. The function then gets None for them.
 
     Returns
     -------
@@ -81,18 +88,20 @@ def classifier(
     ['b']
     """
     if function is None:
-        return partial(classifier, multiclass=multiclass, per_row=per_row)
-    return _class_of(function, Classifier, per_row, is_multiclass=bool(multiclass))
+        return partial(classifier, multiclass=multiclass, per_row=per_row, optional=optional)
+    return _class_of(function, Classifier, per_row, optional, is_multiclass=bool(multiclass))
 
 
-def regressor(function: Callable[..., Any] | None = None, /, *, per_row: Sequence[str] | None = None) -> Any:
+def regressor(
+    function: Callable[..., Any] | None = None, /, *, per_row: Sequence[str] | None = None, optional: Sequence[str] = ()
+) -> Any:
     """Make a scikit-learn regressor of a function that states its problem in cvxpy.
 
     Parameters
     ----------
     function : callable
         ``function(H, X, y, ...)`` returns a cvxpy Problem and the rule that predicts y.
-    per_row : list of str, optional
+    per_row, optional : list of str, optional
         As for `classifier`.
 
     Returns
@@ -100,17 +109,21 @@ def regressor(function: Callable[..., Any] | None = None, /, *, per_row: Sequenc
     type
         The estimator's class.
     """
-    return partial(regressor, per_row=per_row) if function is None else _class_of(function, Regressor, per_row)
+    if function is None:
+        return partial(regressor, per_row=per_row, optional=optional)
+    return _class_of(function, Regressor, per_row, optional)
 
 
-def detector(function: Callable[..., Any] | None = None, /, *, per_row: Sequence[str] | None = None) -> Any:
+def detector(
+    function: Callable[..., Any] | None = None, /, *, per_row: Sequence[str] | None = None, optional: Sequence[str] = ()
+) -> Any:
     """Make a scikit-learn outlier detector of a function that states its problem in cvxpy.
 
     Parameters
     ----------
     function : callable
         ``function(H, X, ...)`` returns a cvxpy Problem and a rule, which is negative for an outlier.
-    per_row : list of str, optional
+    per_row, optional : list of str, optional
         As for `classifier`.
 
     Returns
@@ -118,15 +131,18 @@ def detector(function: Callable[..., Any] | None = None, /, *, per_row: Sequence
     type
         The estimator's class.
     """
-    return partial(detector, per_row=per_row) if function is None else _class_of(function, Detector, per_row)
+    if function is None:
+        return partial(detector, per_row=per_row, optional=optional)
+    return _class_of(function, Detector, per_row, optional)
 
 
-def _class_of(function: Callable[..., Any], base: type[Model], per_row: Sequence[str] | None, **more: Any) -> type:
+def _class_of(
+    function: Callable[..., Any], base: type[Model], per_row: Sequence[str] | None, optional: Sequence[str], **more: Any
+) -> type:
     declared = read_declaration(function, base is not Detector)
     _check_names(declared, base)
-    per_row = None if per_row is None else (per_row,) if isinstance(per_row, str) else tuple(per_row)
-    if unknown := set(per_row or ()) - set(declared.data):
-        raise DeclarationError(f"per_row names {min(unknown)!r}, which is not among the data of {declared.name}.")
+    per_row = None if per_row is None else _data_names("per_row", per_row, declared)
+    optional = _data_names("optional", optional, declared)
     left_out = set() if base is Classifier and declared.takes_weights else {"class_weight"}
     left_out |= set() if more.get("is_multiclass") is False else {"decision_function_shape", "break_ties"}
     shared = {name: entry for name, entry in SHARED.items() if name not in left_out}
@@ -135,11 +151,19 @@ def _class_of(function: Callable[..., Any], base: type[Model], per_row: Sequence
         "__qualname__": function.__qualname__,
         "__doc__": _documented(inspect.getdoc(function) or f"The model {declared.name}.", shared),
         "__init__": _constructor(declared, shared),
-        "fit": _fit_method(declared),
+        "fit": _fit_method(declared, optional),
         "declaration": staticmethod(function),
         "per_row": per_row,
+        "optional": optional,
     }
     return type(declared.name, (base,), members | more)
+
+
+def _data_names(argument: str, given: Sequence[str], declared: Declaration) -> tuple[str, ...]:
+    names = (given,) if isinstance(given, str) else tuple(given)
+    if unknown := set(names) - set(declared.data):
+        raise DeclarationError(f"{argument} names {min(unknown)!r}, which is not among the data of {declared.name}.")
+    return names
 
 
 def _check_names(declared: Declaration, base: type) -> None:
@@ -176,7 +200,7 @@ def _constructor(declared: Declaration, shared: dict[str, tuple[Any, str]]) -> C
     return __init__
 
 
-def _fit_method(declared: Declaration) -> Callable[..., Any]:
+def _fit_method(declared: Declaration, optional: tuple[str, ...]) -> Callable[..., Any]:
     def fit(self: Model, X: Any, y: Any = None, sample_weight: Any = None, **data: Any) -> Model:
         """Fit and certify. A model that is not certified at `tol` comes with a ConvergenceWarning."""
         return self.fit_declared(X, y, sample_weight, data)
@@ -185,7 +209,8 @@ def _fit_method(declared: Declaration) -> Callable[..., Any]:
     defaults = {"self": _Parameter.empty, "X": _Parameter.empty, "y": _Parameter.empty if declared.takes_y else None}
     defaults |= {"sample_weight": None} if declared.takes_weights else {}
     arguments = [_Parameter(name, _Parameter.POSITIONAL_OR_KEYWORD, default=value) for name, value in defaults.items()]
-    arguments += [_Parameter(name, _Parameter.KEYWORD_ONLY) for name in declared.data]
+    for name in declared.data:
+        arguments += [_Parameter(name, _Parameter.KEYWORD_ONLY, default=None if name in optional else _Parameter.empty)]
     fit.__signature__ = inspect.Signature(arguments)  # type: ignore[attr-defined]
     return fit
 

@@ -89,7 +89,8 @@ class Declaration:
     def call(self, function: Callable[..., Any], H: Functions, parameters: dict[str, Any]) -> Any:
         """Call the declaration, or a function attached to it, with those of the arguments that it names."""
         sample = H.sample
-        named = parameters | sample.data | ({"sample_weight": sample.weight} if self.takes_weights else {})
+        named = parameters | dict.fromkeys(self.data) | sample.data  # data that was left out is None
+        named |= {"sample_weight": sample.weight} if self.takes_weights else {}
         if function is not self.function:
             named = taken_by(function, named)
         with declaring(), np.errstate(invalid="ignore"):  # C = inf times a weight of 0 is caught afterwards
