@@ -12,6 +12,7 @@ from scipy import sparse
 from pinsvm_cvx.kernels.choice import KernelChoice
 from pinsvm_cvx.kernels.functions import Matrix
 from pinsvm_cvx.kernels.objects import Objects
+from pinsvm_cvx.kernels.spaces import pivoted_cholesky
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.modeling.basis import Basis, Fitted, cross
 from pinsvm_cvx.modeling.features import norm_squared
@@ -21,6 +22,7 @@ from pinsvm_cvx.reporting.errors import DeclarationError
 # With a kernel, w has no coordinates. A vector of this length stands in for it, and after a fit holds coordinates
 # in the span of the model's own functions, so that norms in a rule have their true values.
 STAND_IN_LENGTH = 64
+_DIAGONAL_BLOCK = 256  # rows; a user's kernel gives only whole matrices
 
 
 class OtherWidth(Exception):
@@ -36,6 +38,8 @@ class Function:
         With a kernel it has no coordinates, and may appear only in Euclidean norms.
     b : cvxpy.Variable
         The intercept, or the constant 0 for a function without one.
+    centres : array or None
+        The rows z_j of an expansion Σ w_j K(x, z_j). None for any other function, and so with the linear kernel.
     """
 
     def __init__(
@@ -57,6 +61,7 @@ class Function:
         self.calls: list[tuple[cp.Variable, Array | None]] = []  # a stand-in and its points; None is all of X
         self.fitted: Fitted | None = None
         self._basis: Basis | None = None
+        self._fitted_norm: float | None = None  # an expansion's, which outlasts its centres
 
     def _column_numbers(self, columns: Any) -> Array:
         width = self.H.sample.X.shape[1]
@@ -112,6 +117,17 @@ class Function:
             self.H.in_the_rule[values.id] = self
         return values
 
+    def norm(self) -> cp.Expression:
+        """The norm of f − b in the kernel's space: ‖w‖, or √(wᵀKw) for an expansion. |f| / norm is a distance."""
+        if self.fitted and self.centres is not None:
+            self._fitted_norm = np.sqrt(max(self.w.value @ (self.fitted(self.centres) - self.fitted.b), 0.0))
+        if self._fitted_norm is not None:
+            return cp.Constant(self._fitted_norm)
+        if self.centres is None or not self.H.is_stating:  # before the fit, a rule is only checked for its variables
+            return cp.norm(self.w)
+        centres = self.centres if self.columns is None else self.centres[:, self.columns]
+        return cp.norm(pivoted_cholesky(cross(self.H.sample, self.basis.kernel, centres, centres))[0].T @ self.w)
+
     def release(self) -> None:
         """Let go of the training rows, so that a fitted rule is small."""
         self.calls, self._basis, self.centres = [], None, None
@@ -165,6 +181,21 @@ class Functions:
     def kernel(self, A: Any, B: Any) -> Array:
         """The matrix of the estimator's kernel between the rows of A and those of B."""
         return cross(self.sample, self.sample.kernel, self.as_rows(A, "H.kernel"), self.as_rows(B, "H.kernel"))
+
+    def diagonal(self, rows: Any) -> Array:
+        """K(x, x) for each of the rows, without their kernel matrix."""
+        kernel, rows = self.sample.kernel, self.as_rows(rows, "H.diagonal")
+        if kernel.name == "precomputed":
+            raise DeclarationError("This model needs K(x, x) for new rows, which kernel='precomputed' does not give.")
+        if kernel.name == "rbf":
+            return np.ones(rows.shape[0])
+        blocks = (rows[k : k + _DIAGONAL_BLOCK] for k in range(0, rows.shape[0], _DIAGONAL_BLOCK))
+        return np.concatenate([kernel(block, block).diagonal().copy() for block in blocks])
+
+    @property
+    def has_features(self) -> bool:
+        """Whether X is a matrix of features, and not a kernel matrix or objects for the user's own kernel."""
+        return self.sample.kernel.name != "precomputed" and not isinstance(self.sample.X, Objects)
 
     @property
     def has_intercept(self) -> bool:

@@ -1,0 +1,45 @@
+"""Norms of functions, the kernel's diagonal, and weighted variances."""
+
+import pickle
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from samples import blobs
+from scipy import sparse
+from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
+
+import pinsvm_cvx as ps
+
+X, y = blobs(30)
+K = rbf_kernel(X, gamma=2.0)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "precomputed"])
+def test_an_expansions_norm_is_that_of_the_kernels_space(kernel):
+    def declared(kind):
+        @ps.regressor
+        def Distance(H, X, y):
+            f = getattr(H, kind)("f")
+            return cp.Problem(cp.Minimize(f.norm() ** 2 + cp.sum_squares(y - f(X)))), lambda Z: f(Z) / f.norm()
+
+        rows = K if kernel == "precomputed" else X
+        return pickle.loads(pickle.dumps(Distance(kernel=kernel, gamma=2.0, tol=1e-9).fit(rows, y))).predict(rows)
+
+    *c, b = np.linalg.solve(np.block([[K + np.eye(30), np.ones((30, 1))], [np.ones(30), 0]]), np.r_[y, 0])
+    assert_allclose([declared("function"), declared("expansion")], [(K @ c + b) / np.sqrt(c @ K @ c)] * 2, atol=1e-4)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_the_diagonal_is_the_kernel_matrixs(container):
+    @ps.regressor
+    def Diagonal(H, X, y):
+        f = H.function("f")
+        return cp.Problem(cp.Minimize(cp.sum_squares(f.w) + cp.sum_squares(f(X)))), lambda Z: f(Z) + H.diagonal(Z)
+
+    Z, _ = blobs(600)
+    model = Diagonal(kernel="poly", gamma=0.5, coef0=1).fit(X, y)
+    assert_allclose(model.predict(container(Z)), polynomial_kernel(Z, gamma=0.5).diagonal(), atol=1e-6)
+    with pytest.raises(ValueError, match="precomputed"):
+        Diagonal(kernel="precomputed").fit(K, y)
