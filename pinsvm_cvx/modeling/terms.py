@@ -129,7 +129,9 @@ class Terms:
         elif is_square(atom) and not varies(weight := compact(weight)):
             self._add_norm_squared(atom.args[0], weight)
         elif is_square(atom):
-            self._add_squares(self.parser.formula(atom.args[0]), weight)
+            self._add_squares(
+                self._about_a_free_mean(atom.args[0], weight) or self.parser.formula(atom.args[0]), weight
+            )
         elif isinstance(atom, QuadForm) and atom.args[1].is_constant():
             root = pivoted_cholesky(weight * dense(atom.args[1].value))[0]
             self._add_squares(Formula(self.parser.affine(atom.args[0]).mapped(root.T)), 1.0)
@@ -147,8 +149,8 @@ class Terms:
         for factor, part in stacked(vector):
             self._add_squares(self._about_a_free_mean(part) or self.parser.formula(part), weight * factor**2)
 
-    def _about_a_free_mean(self, deviations: cp.Expression) -> Formula | None:
-        """v − z for a new scalar z, in place of v − mean(v): the best z is the mean, and no row is dense."""
+    def _about_a_free_mean(self, deviations: cp.Expression, weight: Numbers = 1.0) -> Formula | None:
+        """v − z for a new scalar z, in place of v − mean(v): the best z is the weighted mean, and no row is dense."""
         if not isinstance(deviations, AddExpression) or not deviations.is_affine():
             return None
         means = [arg for arg in deviations.args if isinstance(arg, Promote) and not arg.is_constant()]
@@ -157,7 +159,8 @@ class Terms:
         others = [self.parser.affine(arg) for arg in deviations.args if arg is not means[0]]
         v, n = sum(others[1:], others[0]), deviations.size
         subtracted = self.parser.affine(means[0].args[0])
-        error = subtracted + v.mapped(np.full((1, n), 1 / n))
+        weight = np.broadcast_to(weight, (1, n))
+        error = subtracted + v.mapped(weight / (weight.sum() or 1.0))
         sizes = [
             (abs(matrix(A)).sum(), abs(matrix(subtracted.blocks.get(x, A))).sum()) for x, A in error.blocks.items()
         ]

@@ -43,3 +43,21 @@ def test_the_diagonal_is_the_kernel_matrixs(container):
     assert_allclose(model.predict(container(Z)), polynomial_kernel(Z, gamma=0.5).diagonal(), atol=1e-6)
     with pytest.raises(ValueError, match="precomputed"):
         Diagonal(kernel="precomputed").fit(K, y)
+
+
+@pytest.mark.parametrize("has_same_shares", [True, False])
+def test_a_weighted_variance_is_squares_about_a_free_scalar(has_same_shares):
+    p = np.arange(1, 31) / 465
+    q = p if has_same_shares else p[::-1]
+
+    def cost(w, values):
+        return cp.sum_squares(w) + 50 * p @ cp.square(values - q @ values) + cp.sum(cp.abs(y - values))
+
+    @ps.regressor
+    def Spread(H, X, y):
+        f = H.function("f", intercept=False)
+        return cp.Problem(cp.Minimize(cost(f.w, f(X)))), f
+
+    model, w = Spread(kernel="linear").fit(X, y), cp.Variable(2)
+    assert_allclose(model.certificate_.primal, cp.Problem(cp.Minimize(cost(w, X @ w))).solve("CLARABEL"), rtol=1e-5)
+    assert len(model.details("values_").solutions[0].z) == has_same_shares
