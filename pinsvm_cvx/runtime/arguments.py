@@ -15,12 +15,15 @@ def number(
     above: float = -inf,
     least: float = -inf,
     most: float = inf,
+    below: float = inf,
     finite: bool = True,
 ) -> float:
     """Return `value` as a float, or raise an error that names the argument and its range."""
     if isinstance(value, Real) and not isinstance(value, bool):
         x = float(value)
-        if (x > above or above == -inf) and least <= x <= most and not (finite and isinf(x)):
+        is_inside = (x > above or above == -inf) and (x < below or below == inf)
+        if is_inside and least <= x <= most and not (finite and isinf(x)):
             return x
-    limits = [f" {sign} {end:g}" for sign, end in ((">", above), ("≥", least), ("≤", most)) if not isinf(end)]
+    ends = (">", above), ("≥", least), ("≤", most), ("<", below)
+    limits = [f" {sign} {end:g}" for sign, end in ends if not isinf(end)]
     raise BadNumber(f"{name} must be a {'finite ' * finite}number{' and'.join(limits)}, not {value!r}.")
