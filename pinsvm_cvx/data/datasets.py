@@ -1,7 +1,8 @@
 """A named data set, with scaling, subsampling and the filling of missing cells."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -40,6 +41,12 @@ class Dataset:
         they leave.
     continuous : bool
         Whether y holds a regressor's targets and not classes. It is true by itself if any of them is a fraction.
+    row_data : dict
+        Data for a model's `fit`, by name, with an entry for each row of X: a sensitive feature, privileged features
+        or `sample_weight`. It is split with the rows, and never scaled.
+    extra_rows : dict
+        Data for a model's `fit`, by name, that is further rows with the features of X: unlabelled rows or a
+        universum. It is scaled as X is, and never split.
     """
 
     name: str
@@ -51,6 +58,8 @@ class Dataset:
     notes: tuple[str, ...] = ()
     gaps: Gaps | None = None
     continuous: bool = False
+    row_data: Mapping[str, Any] = field(default_factory=dict)
+    extra_rows: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if (self.X_test is None) != (self.y_test is None):
@@ -68,6 +77,23 @@ class Dataset:
             object.__setattr__(self, "continuous", True)
         if self.y_test is not None and not self.continuous:
             self._check_spelling(Counter(self.y.tolist()), self.y_test.tolist())
+        self._check_fit_data()
+
+    def _check_fit_data(self) -> None:
+        for kind in ("row_data", "extra_rows"):
+            given = getattr(self, kind).items()
+            object.__setattr__(self, kind, {k: v.tocsr() if sparse.issparse(v) else np.asarray(v) for k, v in given})
+        m, d = self.X.shape
+        for name, value in self.row_data.items():
+            if name in self.extra_rows:
+                raise ValueError(f"{self.name}: {name!r} is in both row_data and extra_rows")
+            if value.shape[:1] != (m,):
+                raise ValueError(f"{self.name}: the row_data {name!r} has shape {value.shape}, but X has {m} rows")
+        for name, rows in self.extra_rows.items():
+            if rows.shape[1:] != (d,):
+                raise ValueError(
+                    f"{self.name}: the extra_rows {name!r} have shape {rows.shape}, but X has {d} features"
+                )
 
     def _check_spelling(self, trained: Counter, tested: list) -> None:
         """A new test label beside a class that is absent, and too large to be so by chance, is another spelling."""
@@ -88,8 +114,8 @@ class Dataset:
         targets = "real targets" if self.continuous else f"{len(np.unique(self.y))} classes"
         return f"Dataset({self.name!r}: {len(self.y):,} rows{test}, {self.X.shape[1]:,} features, {targets})"
 
-    def scaled(self, method: Scaling = "standard") -> "Dataset":
-        """Scale each feature, with constants taken from the training part alone.
+    def scaled(self, method: Scaling = "standard", rows: NDArray | None = None) -> "Dataset":
+        """Scale each feature, with constants taken from the training part alone, or from its `rows`.
 
         "standard" gives mean 0 and variance 1, "range" gives [−1, 1]. Sparse data is not shifted, so that it
         stays sparse.
@@ -105,8 +131,16 @@ class Dataset:
         }
         if method not in scalers:
             raise ValueError(f"the scaling must be 'none', 'standard' or 'range'; got {method!r}")
-        scale = scalers[method].fit(self.X).transform
-        return replace(self, X=scale(self.X), X_test=None if self.X_test is None else scale(self.X_test))
+        scale = scalers[method].fit(self.X if rows is None else self.X[rows]).transform
+        extra = {name: scale(Z.toarray() if dense and sparse.issparse(Z) else Z) for name, Z in self.extra_rows.items()}
+        X_test = None if self.X_test is None else scale(self.X_test)
+        return replace(self, X=scale(self.X), X_test=X_test, extra_rows=extra)
+
+    def take(self, rows: NDArray) -> "Dataset":
+        """Keep the training rows with these indices."""
+        gaps = self.gaps and replace(self.gaps, train=self._gaps().train[rows])
+        row_data = {name: value[rows] for name, value in self.row_data.items()}
+        return replace(self, X=self.X[rows], y=self.y[rows], gaps=gaps, row_data=row_data).filled()
 
     def subsample(self, rows: int, seed: int = 0) -> "Dataset":
         """Keep at most `rows` random training rows, in order, with any class in about its proportion."""
@@ -125,14 +159,14 @@ class Dataset:
         share = np.concatenate([np.arange(count) / count for count in counts])
         kept = np.sort(by_class[np.argsort(share, kind="stable")[:rows]])
         note = f"a {'random' if self.continuous else 'stratified'} subsample of {rows:,} of the {m:,} rows"
-        gaps = self.gaps and replace(self.gaps, train=self._gaps().train[kept])
-        return replace(self, X=self.X[kept], y=self.y[kept], notes=(*self.notes, note), gaps=gaps).filled()
+        return replace(self.take(kept), notes=(*self.notes, note))
 
     def split(self, train: NDArray, test: NDArray) -> "Dataset":
         """A training and a test part, such as one fold, from the rows of X with the indices `train` and `test`."""
         gaps = self.gaps and Gaps(self.gaps.method, self._gaps().train[train], self.gaps.train[test])
-        parts = replace(self, X=self.X[train], y=self.y[train], X_test=self.X[test], y_test=self.y[test], gaps=gaps)
-        return parts.filled()
+        row_data = {name: value[train] for name, value in self.row_data.items()}
+        X, y, X_test, y_test = self.X[train], self.y[train], self.X[test], self.y[test]
+        return replace(self, X=X, y=y, X_test=X_test, y_test=y_test, gaps=gaps, row_data=row_data).filled()
 
     def with_test(self, test: "Dataset") -> "Dataset":
         """This training part, with the rows of the data set `test` as its test part."""

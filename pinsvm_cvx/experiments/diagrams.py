@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from pinsvm_cvx.experiments.metrics import METRICS, Metric
 from pinsvm_cvx.experiments.significance import RankTests
-from pinsvm_cvx.experiments.summaries import PERCENTAGES, metric_title
 from pinsvm_cvx.plots import style
 from pinsvm_cvx.reporting.text import plot_text
 
@@ -23,7 +23,7 @@ _MOST_PANELS_IN_A_ROW = 4
 _MOST_WRITTEN_CELLS = 48
 
 
-def critical_difference(tests: RankTests, metric: str, alpha: float, ax: Axes | None) -> Axes:
+def critical_difference(tests: RankTests, metric: Metric, alpha: float, ax: Axes | None) -> Axes:
     from scikit_posthocs import critical_difference_diagram
 
     k = len(tests.ranks)
@@ -46,27 +46,25 @@ def critical_difference(tests: RankTests, metric: str, alpha: float, ax: Axes | 
     ax.set_xticks(range(1, k + 1))
     friedman = "" if np.isnan(tests.friedman) else f", Friedman p = {tests.friedman:.2g}"
     ax.set_title(
-        f"Mean rank in {plot_text(metric_title(metric))} on {tests.datasets} data sets{friedman}\n"
+        f"Mean rank in {plot_text(metric.title)} on {tests.datasets} data sets{friedman}\n"
         f"A bar's dots mark models that Wilcoxon-Holm does not tell apart at {alpha}",
         fontsize="medium",
     )
     return ax
 
 
-def against_noise(trials: pd.DataFrame, metric: str, ax: Axes | None) -> list[Axes]:
+def against_noise(trials: pd.DataFrame, metric: Metric, ax: Axes | None) -> list[Axes]:
     groups = list(trials.groupby(["dataset", "noise"], sort=False))
     if ax is not None and len(groups) > 1:
         raise ValueError("one ax holds one data set and kind of noise; `select` them first, or give no ax")
     axes = [ax] if ax else _panels(len(groups), (3.6, 2.9), legend_inches=1.6)
-    unit = 100 if metric in PERCENTAGES else 1
+    unit = 100 if metric.is_percentage else 1
     for panel, ((dataset, noise), group) in zip(axes, groups, strict=True):
         for (model, own), colour, marker in zip(group.groupby("model", sort=False), cycle(_COLOURS), cycle(_MARKERS)):
-            scores = (unit * own[metric].astype(float)).groupby(own["level"]).agg(["mean", "sem"])
+            scores = (unit * own[metric.name].astype(float)).groupby(own["level"]).agg(["mean", "sem"])
             look: dict[str, Any] = {"color": colour, "marker": marker, "markersize": 4, "capsize": 2, "linewidth": 1.2}
             panel.errorbar(scores.index, scores["mean"], scores["sem"], label=plot_text(model), **look)
-        panel.set(
-            title=plot_text(dataset), xlabel=f"noise level ({plot_text(noise)})", ylabel=plot_text(metric_title(metric))
-        )
+        panel.set(title=plot_text(dataset), xlabel=f"noise level ({plot_text(noise)})", ylabel=plot_text(metric.title))
     legend: dict[str, Any] = {"title": "mean ± standard error", "frameon": False, "fontsize": "small"}
     if ax:
         ax.legend(**legend)
@@ -101,7 +99,7 @@ def heat_map(
         return tried[f"param_{name}"].map(lambda v: grid[name].index(None if pd.isna(v) else v))
 
     cells = tried.assign(row=position(y), column=position(x))
-    best = cells.groupby(["row", "column", "dataset", "noise", "level", "repeat"])["score"].max()
+    best = cells.groupby(["row", "column", "dataset", "noise", "level", "repeat", "fold"])["score"].max()
     # Data sets differ in their level of score, so a cell that a budget left out on one of them stays blank.
     means = best.groupby(["row", "column", "dataset"]).mean().unstack("dataset").mean(axis=1, skipna=False).unstack()
     means = means.reindex(range(len(grid[y]) if y else 1), columns=range(len(grid[x]) if x else 1))
@@ -121,6 +119,8 @@ def heat_map(
                 colour = "black" if np.asarray(image.norm(score)) > 0.6 else "white"
                 ax.text(j, i, f"{score:.3f}", ha="center", va="center", fontsize="small", color=colour)
     scoring = protocol["lssvm"]["criterion"] if is_shared else protocol["nested"][model]["scoring"]
+    if scoring in METRICS:
+        scoring = ("negative " if METRICS[scoring].sign < 0 else "") + METRICS[scoring].words
     scoring = "negative squared error" if scoring == "squared" else scoring.replace("_", " ")
     ax.figure.colorbar(image, ax=ax, label=f"cross-validated {scoring}")
     datasets = tried["dataset"].unique()

@@ -20,11 +20,12 @@ from pinsvm_cvx.experiments.scores import INFLUENCE, ROW, unpacked
 from pinsvm_cvx.experiments.significance import DIGITS
 
 PAIRED, SIGN, SPLITS, FIXED = "paired t", "sign", "rows and splits", "rows and halves"
-ROWS_ONLY, CORRECTED, NO_TEST = "test rows only", "corrected t", "none"
+FOLDS, ROWS_ONLY, CORRECTED, NO_TEST = "rows and folds", "test rows only", "corrected t", "none"
 EXPLANATIONS = {
     PAIRED: "the paired t-test, since each repeat has a fresh sample",
     SIGN: "the sign test, since each repeat has a fresh sample and the difference is always the same",
     SPLITS: "a t-test that counts each row once, however many splits test it, and allows for its use in training",
+    FOLDS: "a t-test that counts each row once, however many repeats test it, and allows for its use in training",
     FIXED: "a t-test that counts the sampling of the test rows and, by fits to its halves, of the training part",
     ROWS_ONLY: "a t-test that holds for this training part only, since a model could not be fitted to its halves",
     CORRECTED: "Nadeau and Bengio's t-test, widened because the splits overlap",
@@ -34,6 +35,7 @@ EXPLANATIONS = {
 # variance exists, but it grows with the models' instability. This factor was set by simulation: with 1, trees and
 # nearest neighbours gave p < 0.05 in up to 11% of experiments. `python -m benchmarks.significance` checks it.
 TRAINING_FACTOR = 1.5
+FOLDS_FACTOR = 0.5
 
 Outcomes = Mapping[str, Any]
 
@@ -53,7 +55,7 @@ def compared(
     if design == "drawn":
         return paired_t_test(leads)
     if not all(metric in outcomes.get("influence", ()) for pair in pairs for outcomes in pair):
-        return corrected_t_test(leads, test_over_train) if design == "random" else Verdict(nan, nan, NO_TEST)
+        return Verdict(nan, nan, NO_TEST) if design == "fixed" else corrected_t_test(leads, test_over_train)
     rows = [unpacked(one["rows"], ROW) for one, _ in pairs]
     influences = [_influence(one, metric) - _influence(other, metric) for one, other in pairs]
     parts = _variances(leads, rows, influences)
@@ -61,6 +63,13 @@ def compared(
         variance = parts.rows * (1 + TRAINING_FACTOR * parts.instability)
         return _t_test(leads, (variance, len(rows[0]) - 1), (parts.fits / len(leads), len(leads) - 1), parts.n, SPLITS)
     halves = [(one["halves"], other["halves"]) for one, other in pairs if "halves" in one and "halves" in other]
+    if design == "folds":
+        # Folds train on nearly the same rows, so only the fits to halves can show how unstable the models are.
+        gaps = np.array([np.sum((_influence(a, metric) - _influence(b, metric)) ** 2) for a, b in halves])
+        whole = np.mean([psi @ psi for psi in influences])
+        instability = min(1.0, 2 * gaps.mean() / whole) if halves and whole > 0 else 1.0
+        variance = parts.rows * (1 + FOLDS_FACTOR * instability)
+        return _t_test(leads, (variance, parts.n - 1), (parts.fits / len(leads), len(leads) - 1), parts.n, FOLDS)
     # The variance of one fit's true lead is that of the training rows plus that between the repeats.
     training = max(0.0, _variance_of_one_fit(halves, metric) - parts.fits) if halves else 0.0
     fits = training + parts.fits / len(leads), len(leads) - 1

@@ -16,12 +16,14 @@ from sklearn.exceptions import FitFailedWarning
 from pinsvm_cvx.data.datasets import Scaling
 from pinsvm_cvx.experiments.fingerprint import fingerprint, versions
 from pinsvm_cvx.experiments.imports import temporary_imports
+from pinsvm_cvx.experiments.inputs import named_models
 from pinsvm_cvx.experiments.jobs import Job, Record
 from pinsvm_cvx.experiments.layout import Layout
 from pinsvm_cvx.experiments.results import Comparison
 from pinsvm_cvx.experiments.settings import check_count
 from pinsvm_cvx.experiments.splits import Draw, Noise, derive_seed
 from pinsvm_cvx.experiments.store import Store
+from pinsvm_cvx.experiments.tasks import task_of
 from pinsvm_cvx.experiments.trial import Measure
 from pinsvm_cvx.experiments.workers import Runner, runner
 from pinsvm_cvx.reporting.warnings import NotCertifiedWarning
@@ -32,11 +34,15 @@ def compare(
     datasets: Any,
     noise: Any = None,
     tuning: Any = None,
-    repeats: int = 10,
+    repeats: int | None = None,
     *,
-    train_size: float = 0.5,
+    outer_folds: int | None = None,
+    train_size: float | None = None,
     max_train: int | None = None,
     scaling: Scaling = "standard",
+    positive: Any = None,
+    normal: Any = None,
+    quantile: float | None = None,
     measure: Measure | None = None,
     seed: int = 0,
     n_jobs: int | None = -1,
@@ -44,27 +50,42 @@ def compare(
     store: str | Path | bool | None = True,
     progress: bool = True,
 ) -> Comparison:
-    """Run every model on every data set, at every noise level, on the same repeated splits.
+    """Run every model on every data set, at every noise level, on the same repeated splits or folds.
 
     Parameters
     ----------
     models : dict or list
-        scikit-learn classifiers, pipelines or losses. A `random_state` left at None is set from `seed`.
+        Classifiers and losses, or regressors, or detectors: declared models, scikit-learn's, or pipelines.
+        A `random_state` left at None is set from `seed`.
     datasets : dict or list
         Each is a `Dataset`, `(X, y)`, `(X, y, X_test, y_test)`, a file, the name of a UCI problem, or a
-        function from a seed to a fresh sample. A test part that is given is kept in every repeat.
+        function from a seed to a fresh sample. A test part that is given is kept in every repeat. A `Dataset`
+        may hold further data for the models' `fit`.
     noise : list of float, dict, or list of `Noise`, optional
         Levels of Gaussian noise on the training features, or `{kind: levels}` with the kinds of `Noise`.
     tuning : None, "nested", "lssvm", dict, `Nested` or `LSSVM`
         None fits the models as given, and a dict is the grid of `Nested`. With `[LSSVM(), Nested(grid)]`
         the nested search starts from what LS-SVM chose.
-    repeats : int
-    train_size : float or int
-        The share or the number of rows in the stratified training part.
+    repeats : int, optional
+        By default 10, or 1 with `outer_folds`.
+    outer_folds : int, optional
+        Each repeat is a cross-validation with this many folds, in place of one split.
+    train_size : float or int, optional
+        The share or the number of rows in the training part of a split; by default half. Splits and folds are
+        stratified if there are classes.
     max_train : int, optional
         A cap on the training rows.
     scaling : "standard", "range" or "none"
         Fitted to the training part, after the noise.
+    positive : label or dict, optional
+        The class of a classifier's precision, recall and F1, or a dict of them by data set. By default the later of
+        two classes in sorted order, and the mean over more.
+    normal : label or dict, optional
+        The class to which detectors are fitted; the others are outliers. By default 1 if the labels are ±1, and
+        otherwise the largest class.
+    quantile : float, optional
+        The level of a regressor's pinball score. By default the models' parameter `quantile` or `q`, if all that
+        have one agree, and otherwise 0.5.
     measure : callable, optional
         `measure(fitted model, Dataset as the model saw it)` gives a dict of further numbers for each trial.
     seed : int
@@ -84,16 +105,28 @@ def compare(
         Its `trials` is a data frame with a row for each trial. A failed trial is a row with an `error`;
         failures, skipped settings and uncertified fits also raise a warning.
     """
+    if outer_folds is not None:
+        check_count("outer_folds", outer_folds, 2)
+        if train_size is not None:
+            raise ValueError("give outer_folds or train_size, not both: the folds decide the size of the training part")
+    repeats = (1 if outer_folds else 10) if repeats is None else repeats
+    train_size = (1 - 1 / outer_folds if outer_folds else 0.5) if train_size is None else train_size
     check_count("repeats", repeats, 1)
     check_count("seed", seed, 0)
     if max_train is not None:
         check_count("max_train", max_train, 2)
     if not (isinstance(train_size, Real) and 0 < float(train_size) < 1):
         check_count("train_size, unless it is a share between 0 and 1,", train_size, 2)
-    draws = [Draw(Noise(), derive_seed(seed, k), train_size, max_train, scaling) for k in range(repeats)]
+    models = named_models(models)
+    task = task_of(models, positive, normal, quantile)
+    draws = [
+        Draw(Noise(), derive_seed(seed, k), train_size, max_train, scaling, task, outer_folds) for k in range(repeats)
+    ]
     saved = Store(None if store is True else store) if store else None
     with temporary_imports():  # a module that only the trials import is read afresh by the next call
-        layout = Layout(models, datasets, noise, tuning, draws, measure, saved)
+        layout = Layout(
+            models, datasets, noise, tuning, draws, normal if positive is None else positive, measure, saved
+        )
         run = {
             "started": datetime.now(UTC).isoformat(timespec="microseconds"),
             "protocol": layout.protocol() | {"seed": int(seed)},

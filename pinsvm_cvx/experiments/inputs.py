@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone, is_regressor
+from sklearn.base import clone
 
 from pinsvm_cvx.data.sources import load, load_all
 from pinsvm_cvx.experiments.lssvm import LSSVM
@@ -29,33 +29,33 @@ def named_models(models: Any) -> dict[str, Any]:
             m if isinstance(m, tuple) else (name if names.count(name) == 1 else " ".join(repr(m).split()), m)
             for name, m in zip(names, listed, strict=True)
         ]
-    return {name: _classifier(name, model) for name, model in _unique("model", pairs).items()}
+    return {name: _estimator(name, model) for name, model in _unique("model", pairs).items()}
 
 
-def _classifier(name: str, model: Any) -> Any:
+def _estimator(name: str, model: Any) -> Any:
     if isinstance(model, Loss):
         return MarginClassifier(model)
     if isinstance(model, type) or not hasattr(model, "get_params") or not hasattr(model, "predict"):
-        raise TypeError(f"model {name!r} must be a loss or an instance of a classifier; got {model!r}")
-    if hasattr(model, "__sklearn_tags__") and is_regressor(model):
-        raise TypeError(f"model {name!r} is a regressor, not a classifier")
+        raise TypeError(
+            f"model {name!r} must be a loss or an instance of a classifier, regressor or detector; got {model!r}"
+        )
     if kernel_of(model) == "precomputed":
         raise ValueError(f"model {name!r} has a precomputed kernel; noise and scaling need the features")
     return clone(model)
 
 
-def named_sources(datasets: Any) -> dict[str, Source]:
+def named_sources(datasets: Any, kind: str) -> dict[str, Source]:
     """The data sets, and the functions that draw one, by name."""
     if isinstance(datasets, str | PathLike):
         datasets = [datasets]
     if isinstance(datasets, Mapping) and not hasattr(datasets, "target"):
-        pairs = [(name, _source(data, str(name))) for name, data in datasets.items()]
+        pairs = [(name, _source(data, str(name), kind)) for name, data in datasets.items()]
     elif isinstance(datasets, list | tuple) and not (datasets and _is_matrix(datasets[0])):
-        listed = [one for d in datasets for one in (load_all([d]) if isinstance(d, str | PathLike) else [d])]
-        sources = {f"data {k + 1}": _source(data, f"data {k + 1}") for k, data in enumerate(listed)}
+        listed = [one for d in datasets for one in (load_all([d], task=kind) if isinstance(d, str | PathLike) else [d])]
+        sources = {f"data {k + 1}": _source(data, f"data {k + 1}", kind) for k, data in enumerate(listed)}
         pairs = [(getattr(source, "name", name), source) for name, source in sources.items()]
     else:
-        source = _source(datasets, "data")
+        source = _source(datasets, "data", kind)
         pairs = [(getattr(source, "name", "data"), source)]
     return _unique("data set", pairs)
 
@@ -66,10 +66,20 @@ def _is_matrix(value: Any) -> bool:
     return sparse.issparse(value) or getattr(value, "ndim", None) == 2
 
 
-def _source(data: Any, name: str) -> Source:
+def _source(data: Any, name: str, kind: str) -> Source:
     if isinstance(data, str | PathLike):
-        return load(data)
-    return data if callable(data) else as_dataset(data, name)
+        return load(data, task=kind)
+    return data if callable(data) else as_dataset(data, name, kind == "regression")
+
+
+def label_for(label: Any, names: Iterable[str]) -> dict[str, Any]:
+    """The class that the user named for each data set, or None."""
+    if not isinstance(label, Mapping):
+        return dict.fromkeys(names, label)
+    labels = dict.fromkeys(names)
+    if unknown := [name for name in label if name not in labels]:
+        raise ValueError(f"a class is named for the data set {unknown[0]!r}, but there are {', '.join(labels)}")
+    return labels | dict(label)
 
 
 def noise_conditions(noise: Any) -> list[Noise]:

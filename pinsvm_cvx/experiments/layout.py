@@ -6,18 +6,21 @@ from itertools import product
 from typing import Any
 from uuid import uuid4
 
-from pinsvm_cvx.experiments import inputs
+from pinsvm_cvx.experiments import fit_data, inputs
 from pinsvm_cvx.experiments.fingerprint import Contents, contents, fingerprint, versions
 from pinsvm_cvx.experiments.jobs import Job, Record
 from pinsvm_cvx.experiments.overlap import Design, design_of
 from pinsvm_cvx.experiments.reads import FileDigests
 from pinsvm_cvx.experiments.splits import Draw, Noise, Source
 from pinsvm_cvx.experiments.store import Store
+from pinsvm_cvx.experiments.tasks import Task
 from pinsvm_cvx.experiments.trial import Measure, run_trial, tune_shared
 
 
 class Layout:
     """The jobs of a comparison.
+
+    `draws` has one draw for each repeat, and `label` is the positive or the normal class that the user named.
 
     Attributes
     ----------
@@ -33,22 +36,24 @@ class Layout:
 
     def __init__(
         self,
-        models: Any,
+        models: dict[str, Any],
         datasets: Any,
         noise: Any,
         tuning: Any,
         draws: list[Draw],
+        label: Any,
         measure: Measure | None,
         store: Store | None,
     ) -> None:
-        self.models = inputs.named_models(models)
+        self.models, self.task = models, draws[0].task
         self.noises = inputs.noise_conditions(noise)
         self.shared, nested = inputs.tuning_stages(tuning)
         self.kernels = self.shared.kernels(self.models) if self.shared else {}
-        self.plans = nested.plans(self.models) if nested else {}
-        self.sources = inputs.named_sources(datasets)
+        self.plans = nested.plans(self.models, self.task) if nested else {}
+        self.sources = inputs.named_sources(datasets, self.task.kind)
         self.draws, self.measure, self.store = draws, measure, store
         self.designs: dict[str, Design] = {}
+        self.tasks: dict[str, Task] = {}
         self.rows: list[Record] = []
         self.searches: dict[str, Job] = {}
         self.saved: dict[str, Record] = {}
@@ -56,25 +61,36 @@ class Layout:
         self._trials: dict[str, tuple[Job, str | None]] = {}
         self._contents: dict[tuple[int, ...], Contents] = {}
         self._files, self._call = FileDigests(), uuid4().hex
-        self._check_data()
+        for name, own_label in inputs.label_for(label, self.sources).items():
+            try:
+                self._check_data(name, own_label)
+            except ValueError as error:
+                raise ValueError(f"data set {name!r}: {error}") from error
         self.data_keys = {
-            name: fingerprint(s if callable(s) else (s.X, s.y, s.X_test, s.y_test, s.gaps))
+            name: fingerprint(s if callable(s) else (s.X, s.y, s.X_test, s.y_test, s.gaps, s.row_data, s.extra_rows))
             for name, s in self.sources.items()
         }
         for dataset, noise, (repeat, draw) in product(self.sources, self.noises, enumerate(draws)):
-            labels = {"dataset": dataset, "noise": noise.name, "level": noise.level, "repeat": repeat}
-            self._add_split(labels, draw if noise.is_clean else replace(draw, noise=noise))  # all kinds share level 0
+            folds = draw.folds if self.designs[dataset] == "folds" else None  # a given test part is kept
+            shared = Noise() if noise.is_clean else noise  # all kinds share level 0
+            for fold in range(folds or 1):
+                labels = {"dataset": dataset, "noise": noise.name, "level": noise.level, "repeat": repeat, "fold": fold}
+                self._add_split(labels, replace(draw, noise=shared, task=self.tasks[dataset], folds=folds, fold=fold))
 
-    def _check_data(self) -> None:
-        for name, source in self.sources.items():
-            try:
-                for noise in self.noises:
-                    data = replace(self.draws[0], noise=noise).checked(source)
-                    if self.shared:
-                        self.shared.check(data)
-                self.designs[name] = design_of(source, self.draws[0])
-            except ValueError as error:
-                raise ValueError(f"data set {name!r}: {error}") from error
+    def _check_data(self, name: str, label: Any) -> None:
+        """Find a data set's task and design, and raise what would fail all its trials."""
+        source = self.sources[name]
+        uncoded = self.draws[0].uncoded(source)
+        fit_data.check(self.models, uncoded)
+        task = self.tasks[name] = self.task.on(uncoded, label)
+        draw = replace(self.draws[0], task=task)
+        for noise in self.noises:
+            data = replace(draw, noise=noise).checked(task.coded(uncoded))
+            if self.shared:
+                self.shared.check(data, task.kind)
+            if self.plans and task.kind == "detection":
+                task.tuning_folds(data, next(iter(self.plans.values())).folds, seed=0)
+        self.designs[name] = design_of(source, draw)
 
     def _add_split(self, labels: Record, draw: Draw) -> None:
         source, design = self.sources[labels["dataset"]], self.designs[labels["dataset"]]
@@ -126,11 +142,15 @@ class Layout:
         """All that a reader needs to know of the experiment, in the types of JSON."""
         first = self.draws[0]
         return {
+            "task": self.task.kind,
+            "metric": self.task.metric,
+            "quantile": self.task.quantile if self.task.kind == "regression" else None,
             "models": {name: " ".join(repr(model).split()) for name, model in self.models.items()},
             "datasets": {
                 name: {
                     "fingerprint": self.data_keys[name],
                     "split": self.designs[name],
+                    "label": None if self.tasks[name].label is None else str(self.tasks[name].label),
                     "notes": list(getattr(s, "notes", ())),
                 }
                 for name, s in self.sources.items()
@@ -139,6 +159,7 @@ class Layout:
             "lssvm": self.shared and self.shared.described() | {"models": list(self.kernels)},
             "nested": {name: plan.described() for name, plan in self.plans.items()},
             "repeats": len(self.draws),
+            "outer_folds": first.folds and int(first.folds),
             "train_size": float(first.train_size),
             "max_train": first.max_train and int(first.max_train),
             "scaling": first.scaling,

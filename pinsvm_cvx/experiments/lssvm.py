@@ -22,7 +22,7 @@ from pinsvm_cvx.experiments.settings import (
     full_name,
     kernel_of,
     plain,
-    stratified_folds,
+    shuffled_folds,
 )
 from pinsvm_cvx.kernels.scale import scale_gamma
 
@@ -80,7 +80,12 @@ class LSSVM:
         grid = {"C": list(self.C), RELATIVE_GAMMA: list(self.relative_gamma)}
         return {**grid, "folds": int(self.folds), "criterion": self.criterion}
 
-    def check(self, data: Dataset) -> None:
+    def check(self, data: Dataset, kind: str) -> None:
+        """Raise what would fail the search for this kind of model."""
+        if kind == "detection":
+            raise ValueError("LS-SVM tuning is for classifiers and regressors; use nested tuning for detectors")
+        if kind == "regression" and self.criterion == "accuracy":
+            raise ValueError("real targets have no accuracy; tune by the criterion 'squared'")
         if len(data.y) > self.max_rows:
             raise ValueError(
                 f"LS-SVM tuning takes up to {self.max_rows:,} training rows, not {len(data.y):,}; "
@@ -90,8 +95,9 @@ class LSSVM:
     def search(self, data: Dataset, kernel: str, seed: int) -> Search:
         """Cross-validate the grid on the training part."""
         classes, codes = np.unique(data.y, return_inverse=True)
-        Y = np.where(codes[:, None] == np.arange(len(classes)), 1.0, -1.0)  # one against the rest
-        folds = [held for _, held in stratified_folds(self.folds, seed).split(data.X, codes)]
+        # Classes go one against the rest.
+        Y = data.y[:, None] if data.continuous else np.where(codes[:, None] == np.arange(len(classes)), 1.0, -1.0)
+        folds = [held for _, held in shuffled_folds(data, self.folds, seed)]
         X = data.X - data.X.mean(axis=0) if isinstance(data.X, np.ndarray) else data.X  # an offset costs digits
         unit = scale_gamma(data.X)
         tried = []

@@ -4,20 +4,24 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import FitFailedWarning
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer_names
 from sklearn.model_selection import GridSearchCV, ParameterGrid, cross_val_score
 
 from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.estimators.tuning import MarginClassifierCV
+from pinsvm_cvx.experiments import fit_data
 from pinsvm_cvx.experiments.jobs import failure
+from pinsvm_cvx.experiments.metrics import METRICS, SCORES
+from pinsvm_cvx.experiments.scores import scores_of, scores_of_predictions
 from pinsvm_cvx.experiments.settings import (
     RELATIVE_GAMMA,
     Search,
@@ -26,20 +30,23 @@ from pinsvm_cvx.experiments.settings import (
     full_name,
     parameters,
     plain,
-    stratified_folds,
 )
 from pinsvm_cvx.experiments.splits import Draw
+from pinsvm_cvx.experiments.tasks import Task
 from pinsvm_cvx.kernels.scale import scale_gamma
 
 # Twenty settings each, so that a model without a width loses nothing by the equal budget.
-_WITH_WIDTH = {"C": [0.1, 1.0, 10.0, 100.0, 1000.0], RELATIVE_GAMMA: [1 / 16, 1 / 4, 1.0, 4.0]}
-_WITHOUT_WIDTH = {"C": np.geomspace(1e-3, 100, 20).tolist()}
+_WIDTHS = {RELATIVE_GAMMA: [1 / 16, 1 / 4, 1.0, 4.0]}
+_WITH_WIDTH = {"C": [0.1, 1.0, 10.0, 100.0, 1000.0], "nu": [0.02, 0.05, 0.1, 0.25, 0.5]}
+_WITHOUT_WIDTH = {"C": np.geomspace(1e-3, 100, 20).tolist(), "nu": np.geomspace(0.02, 0.8, 20).tolist()}
+# scikit-learn's names for our metrics. With a scorer given by name, the folds share one reading of a declaration.
+_SCORERS = {"auc": "roc_auc", "rmse": "neg_root_mean_squared_error", "mae": "neg_mean_absolute_error"}
 _FAILED = -1e100  # the score of a fit that failed; NaN would draw a second warning from the search
 
 
 @dataclass(frozen=True)
 class Nested:
-    """Tune every model on the same stratified folds of the training part.
+    """Tune every model on the same folds of the training part.
 
     Parameters
     ----------
@@ -47,44 +54,55 @@ class Nested:
         `{parameter: values}`, of which each model takes the parameters that it or its loss has, or
         `{model's name: {parameter: values}}`. "relative_gamma" gives gamma in multiples of 1 / (d · Var X),
         and "relative_C" gives C in multiples of the model's own, or of LS-SVM's choice.
-        By default twenty settings of C and, where there is one, gamma. A model with no grid is not tuned.
+        By default twenty settings of C, or else nu, and of gamma if there is one. A model with no grid is not tuned.
     folds : int
     budget : int or "all", optional
         The most settings that a model may try; from a larger grid each repeat draws that many at random.
         By default the size of the smallest grid, so that all tuned models try equally many.
-    scoring : str
-        The name of one of scikit-learn's scorers.
+    scoring : str, optional
+        One of the comparison's test scores, such as "g_mean", or the name of one of scikit-learn's scorers. By default
+        the accuracy of classifiers, the AUC of detectors, and the RMSE of regressors, or their pinball score if its
+        quantile is not 0.5.
     """
 
     grid: Mapping[str, Any] | None = None
     folds: int = 5
     budget: int | Literal["all"] | None = None
-    scoring: str = "accuracy"
+    scoring: str | None = None
 
     def __post_init__(self) -> None:
         check_count("folds", self.folds, 2)
         if self.budget not in (None, "all"):
             check_count("budget", self.budget, 1)
-        get_scorer(self.scoring)
+        own = dict.fromkeys(name for names in SCORES.values() for name in names)
+        if self.scoring not in (None, *own, *get_scorer_names()):
+            raise ValueError(
+                f"unknown scoring {self.scoring!r}; choose from {', '.join(own)} or scikit-learn's get_scorer_names()"
+            )
 
-    def plans(self, models: Mapping[str, Any]) -> dict[str, "Plan"]:
-        """What each tuned model will try."""
+    def plans(self, models: Mapping[str, Any], task: Task | None = None) -> dict[str, "Plan"]:
+        """What each tuned model will try. Without a `task`, only the grids count."""
+        scoring = self.scoring or (task or Task()).metric
+        if task and scoring in METRICS and scoring not in SCORES[task.kind]:
+            raise ValueError(f"{task.kind} has no score {scoring!r}; choose from {', '.join(SCORES[task.kind])}")
         grids = {name: list(ParameterGrid(grid)) for name, grid in self._grids(models).items() if grid}
         if not grids:
             raise ValueError("nested tuning found no parameter to tune; give it a grid")
         sizes = [len(grid) for grid in grids.values()]
         budget = max(sizes) if self.budget == "all" else self.budget or min(sizes)
-        return {name: Plan(grid, min(int(budget), len(grid)), self.folds, self.scoring) for name, grid in grids.items()}
+        return {name: Plan(grid, min(int(budget), len(grid)), self.folds, scoring) for name, grid in grids.items()}
 
     def _grids(self, models: Mapping[str, Any]) -> dict[str, Setting]:
         def usable(grid: Mapping[str, Any], model: Any) -> Setting:
             return {name: values for name, values in grid.items() if full_name(model, name)}
 
+        def default(model: Any) -> Setting:
+            values = _WITH_WIDTH if full_name(model, RELATIVE_GAMMA) else _WITHOUT_WIDTH
+            name = "C" if full_name(model, "C") else "nu"
+            return usable({name: values[name]} | _WIDTHS, model)
+
         if self.grid is None:
-            return {
-                name: usable(_WITH_WIDTH if full_name(model, RELATIVE_GAMMA) else _WITHOUT_WIDTH, model)
-                for name, model in models.items()
-            }
+            return {name: default(model) for name, model in models.items()}
         if not all(isinstance(values, Mapping) for values in self.grid.values()):
             for parameter in self.grid:
                 if not any(full_name(model, parameter) for model in models.values()):
@@ -120,18 +138,19 @@ class Plan:
         """
         drawn = np.random.default_rng(draw.seed_for("settings")).permutation(len(self.grid))[: self.budget]
         settings = [self.grid[k] for k in np.sort(drawn)]
-        unit = scale_gamma(data.X)
+        shown, scorer = draw.task.shown(data), self._scorer(draw.task)
+        unit = scale_gamma(shown.X)
         arguments = [parameters(model, setting, unit) for setting in settings]
-        folds = stratified_folds(self.folds, draw.seed_for("folds"))
-        scores, certified = self._cross_validated(model, arguments, data, folds)
+        folds = draw.task.tuning_folds(data, self.folds, draw.seed_for("folds"))
+        scores, certified = self._cross_validated(model, arguments, data, folds, scorer)
         errors: dict[int, Exception] = {}
         for k in np.flatnonzero(~(scores > _FAILED / 1e6)).tolist():  # a search does not keep what a fit raised
             with _noting(errors, k):
-                scores[k] = self._score(_configured(model, arguments[k]), data, folds)
+                scores[k] = self._score(_configured(model, arguments[k]), data, folds, scorer)
         for best in [k for k in np.argsort(-scores, kind="stable").tolist() if k not in errors]:
             with _noting(errors, best):
                 start = perf_counter()
-                fitted = _configured(model, arguments[best]).fit(data.X, data.y)
+                fitted = fit_data.fit(_configured(model, arguments[best]), shown)
                 seconds = perf_counter() - start
                 break
         else:
@@ -143,25 +162,41 @@ class Plan:
         is_certified = None if certified is None else bool(np.delete(certified, list(errors)).all())
         return fitted, Search(settings[best], tried, is_certified), seconds
 
-    def _cross_validated(self, model: Any, arguments: list[Setting], data: Dataset, folds: Any) -> tuple[NDArray, Any]:
+    def _scorer(self, task: Task) -> Any:
+        """The scoring as scikit-learn takes it."""
+        needs_task = self.scoring in ("f1", "g_mean", "precision", "recall", "pinball")
+        if needs_task or (self.scoring, task.kind) == ("auc", "classification"):  # roc_auc takes two classes only
+            return partial(_signed_score, self.scoring, task)
+        return _SCORERS.get(self.scoring, self.scoring)
+
+    def _cross_validated(
+        self, model: Any, arguments: list[Setting], data: Dataset, folds: Any, scorer: Any
+    ) -> tuple[NDArray, Any]:
         """Each setting's score, which is hugely negative if a fit failed, and whether its fits were certified."""
         is_ours = isinstance(model, Model)
         searcher = MarginClassifierCV if is_ours else GridSearchCV
-        scoring = None if is_ours and self.scoring == "accuracy" else self.scoring  # a scorer costs a third of a fit
+        is_own_score = is_ours and is_classifier(model) and scorer == "accuracy"
+        scoring = None if is_own_score else scorer  # a scorer costs a third of a fit
         points = [{name: [value] for name, value in setting.items()} for setting in arguments]
         search = searcher(model, points, cv=folds, scoring=scoring, refit=False, error_score=_FAILED)
         try:
             with warnings.catch_warnings(action="ignore", category=FitFailedWarning):
-                results = search.fit(data.X, data.y).cv_results_
+                results = search.fit(data.X, data.y, **fit_data.arguments(model, data)).cv_results_
         except (ValueError, TypeError):  # every fit failed, or a loss refused a value before any fit
             return np.full(len(points), _FAILED), None
         return np.array(results["mean_test_score"]), results.get("certified")
 
-    def _score(self, model: Any, data: Dataset, folds: Any) -> float:
-        score = cross_val_score(model, data.X, data.y, cv=folds, scoring=self.scoring, error_score="raise").mean()
+    def _score(self, model: Any, data: Dataset, folds: Any, scorer: Any) -> float:
+        options = {"scoring": scorer, "params": fit_data.arguments(model, data), "error_score": "raise"}
+        score = cross_val_score(model, data.X, data.y, cv=folds, **options).mean()
         if not np.isfinite(score):
             raise ValueError(f"{self.scoring} is undefined on some folds; use fewer folds")
         return score
+
+
+def _signed_score(metric: str, task: Task, model: Any, X: Any, y: NDArray) -> float:
+    scores = scores_of(model, X, y, task) if metric == "auc" else scores_of_predictions(model.predict(X), y, task)
+    return METRICS[metric].sign * scores[metric].value if metric in scores else np.nan
 
 
 def _configured(model: Any, arguments: Setting) -> Any:

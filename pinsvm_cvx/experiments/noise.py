@@ -94,6 +94,20 @@ def bi_zhang_variances(m: int, share: float = 0.1, seed: Seed = 0) -> NDArray:
     return sigma
 
 
+def noisy_targets(X: ArrayLike, y: ArrayLike, r: float, seed: Seed = 0) -> Sample:
+    """Add zero-mean Gaussian noise whose variance is `r` times that of the real targets."""
+    X, y = _copies(X, y)
+    _check_level("r", r)
+    return X, y + np.sqrt(r * y.var()) * _generator(seed).standard_normal(len(y))
+
+
+def target_outliers(X: ArrayLike, y: ArrayLike, share: float, seed: Seed = 0, *, scale: float = 5.0) -> Sample:
+    """Throw a random `share` of the real targets far off, by Gaussian noise of `scale` deviations."""
+    X, y = _copies(X, y)
+    return X, outliers(y[:, None], y, share, seed, scale=scale)[0].ravel()
+
+
+TARGET_MODELS: dict[str, Callable[..., Sample]] = {"targets": noisy_targets, "target-outliers": target_outliers}
 MODELS: dict[str, Callable[..., Sample]] = {
     "gaussian": gaussian,
     "uniform": uniform,

@@ -1,6 +1,7 @@
 """Which rows the repeats on one data set have in common. That decides which test compares two models."""
 
 from collections import Counter
+from dataclasses import replace
 from hashlib import blake2b
 from typing import Any, Literal
 
@@ -9,23 +10,26 @@ from numpy.typing import NDArray
 from scipy import sparse, stats
 
 from pinsvm_cvx.data.datasets import Dataset
-from pinsvm_cvx.experiments.splits import Draw, Source, as_dataset
+from pinsvm_cvx.experiments.splits import Draw, Source
 
-# Random splits of the same rows; one test part for all repeats; a fresh sample for each repeat.
-Design = Literal["random", "fixed", "drawn"]
+# Random splits of the same rows; one test part for all repeats; a fresh sample for each repeat; the folds
+# of the same rows.
+Design = Literal["random", "fixed", "drawn", "folds"]
 _CHANCE = 1e-3  # the probability of taking fresh samples of discrete features for overlapping ones
 
 
 def design_of(source: Source, draw: Draw) -> Design:
     """A function is called with two seeds, since it may resample one table, or keep one test part."""
+    one = draw.sample(source)
+    resampled: Design = "folds" if draw.folds and one.y_test is None else "random"
     if not callable(source):
-        return "random" if source.y_test is None else "fixed"
-    one, other = draw.sample(source), as_dataset(source(draw.seed), "sample")
+        return resampled if one.y_test is None else "fixed"
+    other = replace(draw, seed=draw.seed + 1).sample(source)
     if one.y_test is not None and _contents(one.X_test, one.y_test) == _contents(other.X_test, other.y_test):
         return "fixed"
     rows, other_rows = _all_contents(one), _all_contents(other)
-    if Counter(rows) == Counter(other_rows):
-        return "random"
+    if Counter(rows) == Counter(other_rows) or resampled == "folds":  # folds share rows even within a fresh sample
+        return resampled
     # In independent samples, a row is as likely to have a twin in the other sample as in its own.
     counts, in_other = Counter(rows), set(other_rows)
     twins, shared = sum(counts[row] > 1 for row in rows), sum(row in in_other for row in rows)

@@ -13,8 +13,9 @@ import pandas as pd
 
 from pinsvm_cvx.experiments import diagrams, differences, significance, summaries
 from pinsvm_cvx.experiments.export import Sheet, csv_text, latex_document, write_texts
+from pinsvm_cvx.experiments.metrics import BASELINES, SCORES, Metric, metric_of
 from pinsvm_cvx.experiments.store import Store
-from pinsvm_cvx.experiments.summaries import CELL, COSTS, PERCENTAGES
+from pinsvm_cvx.experiments.summaries import CELL
 from pinsvm_cvx.reporting.storage import OutputFolder
 
 if TYPE_CHECKING:
@@ -23,29 +24,24 @@ if TYPE_CHECKING:
 Record = dict[str, Any]
 JSON_FORMAT = {"format": "pinsvm-comparison", "version": 1}
 TEXT_FILES = ("trials.csv", "comparison.json", "summary.md", "summary.tex")
-LABELS = [*CELL, "repeat", "model"]
-_TYPES = {
-    **dict.fromkeys(["accuracy", "balanced_accuracy", "auc"], "float"),
-    "nonzero": "Int64",
-    **dict.fromkeys(["fit_seconds", "tune_seconds"], "float"),
-    "certified": "boolean",
-    **dict.fromkeys(["majority_accuracy", "majority_balanced_accuracy"], "float"),
-    **dict.fromkeys(["n_train", "n_test"], "Int64"),
-    **dict.fromkeys(["error", "warning"], "object"),
-}
+LABELS = [*CELL, "repeat", "fold", "model"]
+# What a stored run may lack, since release 0.1.0 compared only classifiers, and not in folds.
+_PROTOCOL = {"task": "classification", "metric": "accuracy", "quantile": None, "outer_folds": None}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """The trials of a comparison. It prints as its `summary()`.
 
-    A `metric` is "accuracy", "balanced_accuracy", "auc", "nonzero", "fit_seconds", "tune_seconds" or one of
-    your own measures. Less is better for counts and times, and more for the rest.
+    A `metric` is a test score, "nonzero", "fit_seconds", "tune_seconds" or one of your own measures. Classifiers and
+    detectors have the scores "accuracy", "balanced_accuracy", "auc", "f1", "g_mean", "precision" and "recall", and
+    regressors "rmse", "mae", "pinball" and "r2". Less is better for errors, counts and times, and more for the rest.
+    The default is `protocol["metric"]`.
 
     Attributes
     ----------
     trials : DataFrame
-        A row for each data set, noise level, repeat and model: the metrics, `certified` (NA for a model
+        A row for each data set, noise level, repeat, fold and model: the metrics, `certified` (NA for a model
         without a certificate), the chosen parameters as `param_NAME`, the `seed`, and any `error` or `warning`.
     searches : DataFrame
         A row for each setting that tuning tried, with its `score`, or the `error` for which it was skipped.
@@ -78,11 +74,13 @@ class Comparison:
     def from_records(cls, run: Record, get: Callable[[str], Record | None], reused: int = 0) -> Comparison:
         """Assemble a run, given the way to each of its records."""
         rows, tried, seen, outcomes = [], [], set(), {}
-        for trial in run["trials"]:
+        protocol = _PROTOCOL | run["protocol"]
+        types = _column_types(protocol["task"])
+        for trial in ({"fold": 0} | trial for trial in run["trials"]):
             labels = {name: trial[name] for name in LABELS}
             shared = (trial["search"] and get(trial["search"])) or {}
             record = get(trial["key"]) or {"error": shared.get("error", "not run yet")}
-            row = labels | {name: record.get(name) for name in _TYPES} | {"seed": trial["seed"]}
+            row = labels | {name: record.get(name) for name in types} | {"seed": trial["seed"]}
             if "error" not in record:
                 row["tune_seconds"] += shared.get("tune_seconds", 0)
             measures = {f"measure_{k}" if k in row else k: v for k, v in record.get("measures", {}).items()}
@@ -93,14 +91,14 @@ class Comparison:
                 seen.add(split)
                 labels["model"] = f"shared LS-SVM ({shared['kernel']})"
                 tried += [labels | _prefixed(score) for score in shared["scores"]]
-        trials = pd.DataFrame(rows).astype(_TYPES)
-        trials.attrs = {"protocol": run["protocol"], "versions": run["versions"]}
+        trials = pd.DataFrame(rows).astype(types)
+        trials.attrs = {"protocol": protocol, "versions": run["versions"]}
         searches = pd.DataFrame(tried, columns=None if tried else [*LABELS, "score"])
         searches["error"] = searches.pop("error") if "error" in searches else None
-        return cls(trials, searches, run["protocol"], run["versions"], reused, outcomes)
+        return cls(trials, searches, protocol, run["versions"], reused, outcomes)
 
     def select(self, **labels: Any) -> Comparison:
-        """The part with the given `dataset`, `noise`, `level`, `repeat` or `model`; each a value or a list."""
+        """The part with the given `dataset`, `noise`, `level`, `repeat`, `fold` or `model`; each a value or a list."""
         trials, searches = self.trials, self.searches
         for name, wanted in labels.items():
             if name not in LABELS:
@@ -148,39 +146,40 @@ class Comparison:
         where = f"{first['model']} on {first['dataset']}, level {first['level']:g}, repeat {first['repeat']}"
         return f"{marked.sum()} of {len(marked)} trials {what}. The first is {where}: {first[column]}"
 
-    def summary(self, metric: str = "accuracy") -> Sheet:
+    def summary(self, metric: str | None = None) -> Sheet:
         """Mean ± deviation with the best in bold, beside the majority class; has `to_markdown`, `to_latex`."""
         warned = self.trials["warning"].notna() & self.trials["certified"].fillna(True)
         problems = [self.failure_note(), self.skipped_note(), self.uncertified_note()]
         problems.append(self._note(warned, "warned", "warning"))
         notes = [*summaries.protocol_notes(self.protocol), *filter(None, problems)]
-        return summaries.summary_sheet(self.trials, self._checked(metric), notes)
+        return summaries.summary_sheet(self.trials, self.metric(metric), self.protocol["task"], notes)
 
-    def wins(self, metric: str = "accuracy") -> pd.DataFrame:
+    def wins(self, metric: str | None = None) -> pd.DataFrame:
         """Wins, ties and losses of each model against each other, over data sets and noise levels."""
         return significance.wins_ties_losses(self._paired(metric).groupby(CELL).mean())
 
-    def tests(self, metric: str = "accuracy") -> significance.RankTests:
+    def tests(self, metric: str | None = None) -> significance.RankTests:
         """Mean ranks, Friedman's test and Wilcoxon-Holm tests. Each data set counts once.
 
         Its noise levels are averaged, since they are not independent; `select` one level to test it alone.
         """
         return significance.rank_tests(self._paired(metric).groupby(CELL).mean().groupby("dataset").mean())
 
-    def differences(self, metric: str = "accuracy", reference: str | None = None) -> pd.DataFrame:
+    def differences(self, metric: str | None = None, reference: str | None = None) -> pd.DataFrame:
         """Each model's mean lead over `reference` (the first model) in each cell, and whether it is luck.
 
         `test` names the test, which depends on the rows that the repeats share. `p` is its p-value, and `p_holm`
         is corrected by Holm's method for the number of rows in this table.
         """
-        scores = self._paired(metric) * (-1 if metric in COSTS else 1)
+        judged = self.metric(metric)
+        scores = self._paired(metric) * (judged.sign or 1)
         reference = next(iter(scores), None) if reference is None else reference
         if reference not in scores:
             raise ValueError(f"the reference must be a model with results, one of {list(scores)}")
         sizes = self.trials.groupby("dataset")[["n_test", "n_train"]].mean()
         ratios = sizes["n_test"] / sizes["n_train"]
-        if metric not in PERCENTAGES:  # it may depend on the training rows alone, which swaps the parts' roles
-            ratios = 1 / ratios if metric in COSTS else np.maximum(ratios, 1 / ratios)
+        if not judged.is_score:  # it may depend on the training rows alone, which swaps the parts' roles
+            ratios = 1 / ratios if judged.sign else np.maximum(ratios, 1 / ratios)
         rows = []
         for (dataset, noise, level), cell in scores.groupby(CELL, sort=False):
             design = self.protocol["datasets"][dataset]["split"]
@@ -189,47 +188,52 @@ class Comparison:
                 pairs = [
                     (self.outcomes.get((*at, model), {}), self.outcomes.get((*at, reference), {})) for at in cell.index
                 ]
-                verdict = differences.compared(leads, design, metric, pairs, ratios[dataset])
+                verdict = differences.compared(leads, design, judged.name, pairs, ratios[dataset])
                 rows.append((dataset, noise, level, model, reference, leads.mean(), *verdict))
         table = pd.DataFrame(rows, columns=[*CELL, "model", "reference", "difference", *differences.Verdict._fields])
         p = table["p"].dropna().astype(float)
         return table.assign(p_holm=pd.Series(significance.holm(p.to_numpy()), p.index))
 
-    def _paired(self, metric: str) -> pd.DataFrame:
+    def _paired(self, metric: str | None) -> pd.DataFrame:
         """Split by model, higher being better; without models that have no score, and splits that lack one."""
-        values = self.trials.set_index(LABELS)[self._checked(metric)].astype(float)
+        values = self.trials.set_index(LABELS)[self.metric(metric).name].astype(float)
         splits, models = values.index.droplevel("model").unique(), self.trials["model"].unique()
         scores = values.unstack("model").reindex(splits, columns=models).dropna(axis=1, how="all").dropna()
-        return -scores if metric in COSTS else scores
+        return scores * (self.metric(metric).sign or 1)
 
-    def _checked(self, metric: str) -> str:
-        numbers = self.trials.select_dtypes("number").columns.drop(["level", "repeat", "seed"])
-        if metric not in numbers:
-            raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(numbers)}")
+    def metric(self, name: str | None = None) -> Metric:
+        """The title, the unit and the direction of a metric."""
+        name = name or self.protocol["metric"]
+        numbers = self.trials.select_dtypes("number").columns.drop(["level", "repeat", "fold", "seed"])
+        if name not in numbers:
+            raise ValueError(f"unknown metric {name!r}; choose from {', '.join(numbers)}")
+        metric = metric_of(name, self.protocol["task"])
+        if name == "pinball" and metric.sign:
+            return replace(metric, words=f"{metric.words} at the quantile {self.protocol['quantile']:g}")
         return metric
 
-    def sheets(self, metric: str = "accuracy") -> list[Sheet]:
+    def sheets(self, metric: str | None = None) -> list[Sheet]:
         """The summary and, as far as there are models and data sets for them, wins and tests."""
         sheets, scores = [self.summary(metric)], self._paired(metric)
         if len(scores) and scores.shape[1] > 1:
-            sheets.append(summaries.wins_sheet(self.wins(metric), metric))
+            sheets.append(summaries.wins_sheet(self.wins(metric), self.metric(metric)))
             if self._can_rank(metric):
-                sheets.append(summaries.tests_sheet(self.tests(metric), metric))
+                sheets.append(summaries.tests_sheet(self.tests(metric), self.metric(metric)))
             else:
-                sheets.append(summaries.differences_sheet(self.differences(metric), metric))
+                sheets.append(summaries.differences_sheet(self.differences(metric), self.metric(metric)))
         return sheets
 
-    def _can_rank(self, metric: str) -> bool:
+    def _can_rank(self, metric: str | None) -> bool:
         scores = self._paired(metric)
         return scores.shape[1] > 1 and len(scores.index.unique("dataset")) > 1
 
-    def plot_critical_difference(self, metric: str = "accuracy", alpha: float = 0.05, ax: Axes | None = None) -> Axes:
+    def plot_critical_difference(self, metric: str | None = None, alpha: float = 0.05, ax: Axes | None = None) -> Axes:
         """Mean ranks, with a bar through models that the tests do not tell apart."""
-        return diagrams.critical_difference(self.tests(metric), metric, alpha, ax)
+        return diagrams.critical_difference(self.tests(metric), self.metric(metric), alpha, ax)
 
-    def plot_noise(self, metric: str = "accuracy", ax: Axes | None = None) -> Any:
+    def plot_noise(self, metric: str | None = None, ax: Axes | None = None) -> Any:
         """The metric against the noise level, in a panel for each data set and kind. Returns the axes."""
-        return diagrams.against_noise(self.trials, self._checked(metric), ax)
+        return diagrams.against_noise(self.trials, self.metric(metric), ax)
 
     def plot_parameters(
         self, x: str | None = None, y: str | None = None, model: str | None = None, ax: Axes | None = None
@@ -237,10 +241,10 @@ class Comparison:
         """A heat map of one model's tuning scores over two parameters, averaged over the selected trials."""
         return diagrams.heat_map(self.searches, self.protocol, x, y, model, ax)
 
-    def to_markdown(self, metric: str = "accuracy") -> str:
+    def to_markdown(self, metric: str | None = None) -> str:
         return "\n".join(sheet.to_markdown() for sheet in self.sheets(metric))
 
-    def to_latex(self, metric: str = "accuracy") -> str:
+    def to_latex(self, metric: str | None = None) -> str:
         """The `sheets` as a whole document for pdflatex."""
         return latex_document(self.sheets(metric))
 
@@ -253,7 +257,7 @@ class Comparison:
         content = {"ok": self.ok, "protocol": self.protocol, "versions": self.versions, "trials": trials}
         return json.dumps(JSON_FORMAT | content, indent=1) + "\n"
 
-    def save(self, folder: str | Path, metric: str = "accuracy", picture_format: str = "png") -> list[Path]:
+    def save(self, folder: str | Path, metric: str | None = None, picture_format: str = "png") -> list[Path]:
         """Write the trials, the tables and every picture that applies. Returns the files.
 
         They replace all that an earlier comparison saved in the folder. If a file that pinsvm_cvx did not write
@@ -290,6 +294,19 @@ def picture_names(can_rank: bool, has_levels: bool, is_tuned: bool) -> list[str]
     """The pictures that `Comparison.save` draws."""
     applies = {"critical-difference": can_rank, "noise": has_levels, "parameters": is_tuned}
     return [name for name in applies if applies[name]]
+
+
+def _column_types(kind: str) -> dict[str, str]:
+    baselines = [f"{BASELINES[kind][0]}_{name}" for name in SCORES[kind] if name != "auc"]
+    return {
+        **dict.fromkeys(SCORES[kind], "float"),
+        "nonzero": "Int64",
+        **dict.fromkeys(["fit_seconds", "tune_seconds"], "float"),
+        "certified": "boolean",
+        **dict.fromkeys(baselines, "float"),
+        **dict.fromkeys(["n_train", "n_test"], "Int64"),
+        **dict.fromkeys(["error", "warning"], "object"),
+    }
 
 
 def _prefixed(setting: Record) -> Record:

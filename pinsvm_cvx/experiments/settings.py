@@ -1,4 +1,4 @@
-"""Hyper-parameters by their short names, on a model or on the classifier or loss inside it."""
+"""Hyper-parameters by their short names, on a model or on the estimator or loss inside it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,9 +6,11 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
+from numpy.typing import NDArray
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 
+from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.losses import Loss
 
 Setting = dict[str, Any]
@@ -28,14 +30,14 @@ class Search:
 
 
 def last_step(model: Any) -> Any:
-    """The classifier itself, out of any pipelines around it."""
+    """The estimator itself, out of any pipelines around it."""
     return last_step(model[-1]) if isinstance(model, Pipeline) else model
 
 
 def full_name(model: Any, name: str) -> str | None:
     """The name under which `model.set_params` takes a parameter, or None if the model has no use for it.
 
-    A name that is not the model's own is looked for in its losses, and in the classifier that it wraps.
+    A name that is not the model's own is looked for in its losses, and in the estimator that it wraps.
     """
     own = {RELATIVE_GAMMA: "gamma", RELATIVE_C: "C"}.get(name, name)
     is_unused = name == "gamma" and kernel_of(model) == "linear"
@@ -71,8 +73,10 @@ def parameters(model: Any, setting: Setting, gamma_unit: float) -> Setting:
     }
 
 
-def stratified_folds(count: int, seed: int) -> StratifiedKFold:
-    return StratifiedKFold(count, shuffle=True, random_state=seed)
+def shuffled_folds(data: Dataset, count: int, seed: int) -> list[tuple[NDArray, NDArray]]:
+    """The kept and the held-out rows of each fold, stratified if there are classes."""
+    splitter = KFold if data.continuous else StratifiedKFold
+    return list(splitter(count, shuffle=True, random_state=seed).split(data.X, data.y))
 
 
 def plain(setting: Mapping[str, Any]) -> Setting:

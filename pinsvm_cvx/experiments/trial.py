@@ -12,11 +12,13 @@ from sklearn.base import clone
 
 from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.estimators.base import Model
+from pinsvm_cvx.experiments import fit_data
 from pinsvm_cvx.experiments.jobs import Record
 from pinsvm_cvx.experiments.lssvm import LSSVM
+from pinsvm_cvx.experiments.metrics import BASELINES
 from pinsvm_cvx.experiments.nested import Plan
 from pinsvm_cvx.experiments.overlap import Design, identities_of_test_rows
-from pinsvm_cvx.experiments.scores import INFLUENCE, ROW, majority_scores, packed, scores_on_test_part
+from pinsvm_cvx.experiments.scores import INFLUENCE, ROW, baseline_scores, packed, scores_of
 from pinsvm_cvx.experiments.settings import (
     RELATIVE_C,
     RELATIVE_GAMMA,
@@ -28,6 +30,7 @@ from pinsvm_cvx.experiments.settings import (
     plain,
 )
 from pinsvm_cvx.experiments.splits import Draw, Source
+from pinsvm_cvx.experiments.tasks import Task
 from pinsvm_cvx.formulations import HingeSVM
 from pinsvm_cvx.kernels.scale import scale_gamma
 
@@ -36,7 +39,7 @@ Measure = Callable[[Any, Dataset], Mapping[str, float]]
 
 def tune_shared(source: Source, draw: Draw, tuning: LSSVM, kernel: str) -> Record:
     """The LS-SVM search that all models of one split share."""
-    data = draw.prepare(source)
+    data = draw.prepare(draw.sample(source))
     start = perf_counter()
     search = tuning.search(data, kernel, draw.seed_for("folds"))
     seconds = perf_counter() - start
@@ -48,34 +51,36 @@ def run_trial(
 ) -> Record:
     """Tune, fit and score one model on one split."""
     sample = draw.sample(source)
-    data = draw.prepare(sample)
+    labelled = draw.prepare(sample)
+    data = draw.task.shown(labelled)
     unit = scale_gamma(data.X)
     model = _seeded(model, draw.seed_for("model"))
     model.set_params(**clone(parameters(model, shared, unit), safe=False))
     _load_solver(last_step(model))
     start = perf_counter()
     if plan:
-        model, search, fit_seconds = plan.fit(model, data, draw)
+        model, search, fit_seconds = plan.fit(model, labelled, draw)
         tune_seconds = perf_counter() - start - fit_seconds
     else:
-        model.fit(data.X, data.y)
+        fit_data.fit(model, data)
         search, fit_seconds, tune_seconds = Search({}), perf_counter() - start, 0.0
     chosen = shared | search.chosen
     if "gamma" in search.chosen:
         chosen.pop(RELATIVE_GAMMA, None)
     for name in [name for name in (RELATIVE_C, RELATIVE_GAMMA) if name in chosen]:
         chosen[name.removeprefix("relative_")] = model.get_params()[full_name(model, name)]
-    classifier = last_step(getattr(last_step(model), "best_estimator_", model))
-    certificate = getattr(classifier, "certificate_", None)
+    estimator = last_step(getattr(last_step(model), "best_estimator_", model))
+    certificate = getattr(estimator, "certificate_", None)
     checks = [search.certified, getattr(last_step(model), "certified_", None), getattr(certificate, "ok", None)]
     checks = [bool(check) for check in checks if check is not None]
-    scores = scores_on_test_part(model, data)
+    scores = scores_of(model, data.X_test, data.y_test, draw.task)
+    baseline, _ = BASELINES[draw.task.kind]
     record: Record = {
         **{metric: score.value for metric, score in scores.items()},
-        **{f"majority_{metric}": score.value for metric, score in majority_scores(data).items()},
+        **{f"{baseline}_{metric}": value for metric, value in baseline_scores(data, draw.task).items()},
         "n_train": len(data.y),
         "n_test": data.X_test.shape[0],
-        "nonzero": len(classifier.support_) if hasattr(classifier, "support_") else None,
+        "nonzero": len(estimator.support_) if hasattr(estimator, "support_") else None,
         "fit_seconds": fit_seconds,
         "tune_seconds": tune_seconds,
         "certified": all(checks) if checks else None,
@@ -88,20 +93,21 @@ def run_trial(
             "rows": packed(identities_of_test_rows(source, sample, draw), ROW),
             "influence": {metric: packed(score.influence, INFLUENCE) for metric, score in scores.items()},
         }
-    if design == "fixed":
+    if design in ("fixed", "folds"):
         with suppress(Exception):  # half the rows may be too few for the model, and the table of tests then says so
-            record["outcomes"]["halves"] = _between_halves(model, data, draw.seed_for("halves"))
+            record["outcomes"]["halves"] = _between_halves(model, data, draw.task, draw.seed_for("halves"))
     return record
 
 
-def _between_halves(model: Any, data: Dataset, seed: int) -> Record:
+def _between_halves(model: Any, data: Dataset, task: Task, seed: int) -> Record:
     """Half the gap between the scores of fits to two stratified halves of the training part, with its influences.
 
-    Repeats that all train on the same rows cannot show how much a score owes to those rows, and this can.
+    Trials that train on the same rows, or nearly, cannot show how much a score owes to those rows, and this can.
     """
     shuffled = np.random.default_rng(seed).permutation(len(data.y))
-    by_class = shuffled[np.argsort(data.y[shuffled], kind="stable")]
-    a, b = (scores_on_test_part(clone(model).fit(data.X[h], data.y[h]), data) for h in (by_class[::2], by_class[1::2]))
+    by_class = shuffled if data.continuous else shuffled[np.argsort(data.y[shuffled], kind="stable")]
+    fits = (fit_data.fit(clone(model), data.take(half)) for half in (by_class[::2], by_class[1::2]))
+    a, b = (scores_of(fitted, data.X_test, data.y_test, task) for fitted in fits)
     return {
         "half_gap": {metric: (a[metric].value - b[metric].value) / 2 for metric in a},
         "influence": {metric: packed((a[metric].influence - b[metric].influence) / 2, INFLUENCE) for metric in a},

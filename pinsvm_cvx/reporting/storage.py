@@ -87,9 +87,9 @@ class OutputFolder:
             for name in names:
                 (drafts / name).replace(self.folder / name)
             self._record(self._recorded() | new)
-        self.remove(replaces, keep=names)
+        self._remove(replaces, keep=names)
 
-    def remove(self, stems: Collection[str], keep: Collection[str] = ()) -> None:
+    def _remove(self, stems: Collection[str], keep: Collection[str]) -> None:
         """Remove the earlier output whose names, without their suffixes, are these."""
         stale = {name for name in self.own_files() if Path(name).stem in stems and name not in keep}
         for name in stale:

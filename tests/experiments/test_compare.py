@@ -15,8 +15,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import load_iris, make_classification
 from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
-from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -26,7 +26,6 @@ from sklearn.svm import SVC
 import pinsvm_cvx as ps
 from pinsvm_cvx.experiments import LSSVM, Dataset, Nested, Noise
 from pinsvm_cvx.experiments.lssvm import held_out_residuals
-from pinsvm_cvx.experiments.settings import stratified_folds
 from pinsvm_cvx.experiments.splits import Draw
 from pinsvm_cvx.reporting.warnings import NotCertifiedWarning
 
@@ -35,6 +34,10 @@ X, y = make_classification(80, 4, weights=[0.6], flip_y=0.1, random_state=0)
 
 def compare(models, datasets=(X, y), *arguments, **options):
     return ps.compare(models, datasets, *arguments, **{"n_jobs": 1, "store": False, "repeats": 2} | options)
+
+
+def stratified_folds(count, seed):
+    return StratifiedKFold(count, shuffle=True, random_state=seed)
 
 
 def observed(models, datasets=(X, y), **options):
@@ -207,7 +210,6 @@ def test_a_function_gives_a_fresh_sample_to_each_repeat():
         ({"models": []}, "at least one model"),
         ({"models": [SVC(), SVC()]}, "given 2 times"),
         ({"models": [SVC]}, "instance of a classifier"),
-        ({"models": [LinearRegression()]}, "regressor"),
         ({"models": SVC(kernel="precomputed")}, "precomputed"),
         ({"datasets": {"d": (X, np.zeros(80))}}, "'d'.*one class"),
         ({"datasets": {"d": (X, X[:, 0])}}, "'d'.*continuous"),

@@ -28,20 +28,18 @@ class Mine(SVC):
     def answer(self):
         return answer()
 """
-# A class that a library makes from a user's function, and that claims the library's module.
 DECLARED = """
-from sklearn.svm import SVC
-
-def declared(function):
-    members = {{"declaration": staticmethod(function), "__module__": "pinsvm_cvx.estimators"}}
-    return type(function.__name__, (SVC,), members)
+import cvxpy as cp
+import pinsvm_cvx as ps
 
 def helper():
     return {}
 
-@declared
-def Mine(C=1.0):
-    return helper()
+@ps.classifier
+def Mine(H, X, y, C=1.0):
+    f, k = H.function("f"), cp.Variable(name="k")
+    cost = cp.sum_squares(f.w) / 2 + C * cp.sum(cp.pos(1 - cp.multiply(y, f(X)))) + cp.square(k - helper())
+    return cp.Problem(cp.Minimize(cost)), f
 """
 on_any_workers = pytest.mark.parametrize("n_jobs", [1, 2])
 
@@ -108,7 +106,7 @@ def test_workers_run_the_callers_code_and_not_the_file(measured):
 
 
 @pytest.mark.parametrize("home", ["notebook", "runpy", "module"])
-def test_a_class_made_from_a_function_is_known_by_that_function(measured, home):
+def test_a_declared_model_is_known_by_its_declaration(measured, home):
     def made(source):
         Path("script.py").write_text(source)
         if home == "module":
@@ -116,7 +114,7 @@ def test_a_class_made_from_a_function_is_known_by_that_function(measured, home):
         return (notebook(source) if home == "notebook" else runpy.run_path("script.py"))["Mine"]()
 
     for k, reused in [(1, 0), (1, 3), (2, 0)]:
-        assert measured("model.declaration()", made(DECLARED.format(k)), 2) == ({k}, reused)
+        assert measured("round(float(model.values_['k']))", made(DECLARED.format(k)), 2) == ({k}, reused)
 
 
 @on_any_workers

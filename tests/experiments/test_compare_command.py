@@ -82,7 +82,7 @@ def test_a_failed_trial_exits_1_and_the_rest_is_shown(pinsvm):
         ("data.csv --model pin,C=5 --tuning lssvm", "tuning would replace"),
         ("data.csv --tuning none --grid C=1,2", "need --tuning nested"),
         ("data.csv --noise much", "noise level"),
-        ("data.csv --metric f1", "unknown metric"),
+        ("data.csv --metric rmse", "unknown metric"),
         ("data.csv --test swapped.csv", "columns"),
         ("data.csv --out data.csv", "must be a folder"),
     ],

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -11,8 +12,10 @@ from sklearn.svm import SVC
 
 import pinsvm_cvx as ps
 from benchmarks.significance import DESIGNS, METRICS, Case, LeastSquares, NearestRow, experiment, rejections, sample
-from pinsvm_cvx.experiments import Dataset, differences
-from pinsvm_cvx.experiments.scores import scores_on_test_part
+from pinsvm_cvx.experiments import differences
+from pinsvm_cvx.experiments.metrics import SCORES
+from pinsvm_cvx.experiments.scores import scores_of
+from pinsvm_cvx.experiments.tasks import Task
 
 STABLE, UNSTABLE = Case(LeastSquares(), 1, 60, 60, noise=0.1), Case(NearestRow(), 3, 30, 300)
 X, y, X_test, y_test = sample(STABLE, 0, seed=0)
@@ -53,12 +56,15 @@ def test_models_that_ignore_their_training_rows_get_the_paired_test_of_the_test_
     assert row["p"] == pytest.approx(stats.ttest_rel(y_test, 1 - y_test).pvalue, rel=1e-5)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", [*SCORES["classification"], *SCORES["regression"]])
 def test_the_influences_give_the_variance_of_the_jackknife(metric):
-    model, rows = GaussianNB().fit(X, y), np.arange(len(y_test))
+    X, y, X_test, y_test = sample(Case(None, 1, 60, 150), 0, seed=0)
+    model, task, rows = GaussianNB().fit(X, y), Task(label=1), np.arange(len(y_test))
+    if metric in SCORES["regression"]:
+        model, task = LinearRegression().fit(X, y), Task("regression", quantile=0.8)
 
     def score(kept):
-        return scores_on_test_part(model, Dataset("", X, y, X_test[kept], y_test[kept]))[metric]
+        return scores_of(model, X_test[kept], y_test[kept], task)[metric]
 
     left_out = [score(rows != i).value for i in rows]
     assert np.sum(score(rows).influence ** 2) == pytest.approx((len(rows) - 1) * np.var(left_out), rel=0.04)

@@ -11,7 +11,10 @@ from sklearn.svm import SVC
 
 import pinsvm_cvx as ps
 from pinsvm_cvx import cli
+from pinsvm_cvx.data.datasets import Dataset
+from pinsvm_cvx.data.uci import DataUnavailable
 from pinsvm_cvx.paper import figures, tables
+from pinsvm_cvx.reporting.storage import OutputFolder
 
 X, y = make_classification(40, 4, random_state=0)
 COMPARE = "compare --jobs 1 --repeats 2 --model svc"
@@ -103,12 +106,37 @@ def test_a_figure_is_drawn_again_in_every_format_that_it_has(pinsvm):
 
 
 @pytest.mark.filterwarnings("ignore:.*not written")
-def test_a_table_that_is_left_out_of_the_set_does_not_stay(pinsvm, monkeypatch):
+def test_a_table_that_cannot_be_made_again_is_kept(pinsvm, monkeypatch):
     real = tables.TABLES["table4"]
     result = ps.compare(SVC(), (X, y), repeats=1, n_jobs=1)
-    made = tables.Reproduction([result.summary()], result.trials, result)
+    made = tables.Reproduction([result.summary()], result.trials.assign(repeats=1), result)
     monkeypatch.setattr(tables, "TABLES", {"table4": lambda run: made})
     assert pinsvm("tables --out set")[0] == 0 and len(files("set")) == 3
     tables.TABLES["table4"] = real
     assert pinsvm("tables 4 --out set")[0] == 2 and len(files("set")) == 3  # bad input loses nothing
-    assert pinsvm("tables --out set")[0] == 0 and not files("set")
+    assert pinsvm("tables --out set")[0] == 0 and len(files("set")) == 3
+
+
+@pytest.mark.filterwarnings("ignore:.*(not written|are empty)")
+def test_a_table_does_not_lose_the_rows_whose_data_is_gone(pinsvm, monkeypatch):
+    def load(name, folder):
+        if name not in present:
+            raise DataUnavailable(f"no {name}")
+        return Dataset(name, X, y)
+
+    monkeypatch.setattr(tables.run, "load_dataset", load)
+    monkeypatch.setattr(tables, "TABLES", {"table5": tables.TABLES["table5"]})
+    written = []
+    for present in (["monk1"], ["monk1", "spect"], ["monk1"]):  # noqa: B007 (`load` reads it)
+        assert pinsvm("tables --quick --jobs 1 --out set")[0] == 0
+        written.append(files("set"))
+    assert written[0] != written[1] == written[2]
+
+
+def test_a_figure_that_cannot_be_drawn_again_is_kept(pinsvm, monkeypatch):
+    monkeypatch.setattr(figures, "FIGURES", {"fig10": figures.FIGURES["fig10"]})
+    with OutputFolder("figures").writing(["fig10.png"]) as drafts:
+        (drafts / "fig10.png").write_text("earlier")
+    with pytest.warns(UserWarning, match=r"kept from an earlier run: fig10\.png"):
+        assert pinsvm("figures")[0] == 0
+    assert files("figures") == {"fig10.png": b"earlier"}

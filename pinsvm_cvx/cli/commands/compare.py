@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,7 +24,11 @@ _MODEL_HELP = (
 )
 _NOISE_HELP = (
     "Such as 0,0.1 or labels=0,0.1. The kinds are gaussian (the default), gaussian-both (on the test part too), "
-    "labels, boundary and outliers. May be repeated."
+    "outliers, labels and boundary, or for regressors targets and target-outliers. May be repeated."
+)
+_METRIC_HELP = (
+    "accuracy (the default), balanced_accuracy, auc (the default of detectors), f1, g_mean, precision or recall; for "
+    "regressors rmse (the default), mae, pinball or r2; or nonzero, fit_seconds or tune_seconds."
 )
 
 
@@ -43,17 +48,37 @@ def command(
     budget: Annotated[
         str | None, typer.Option(metavar="N|all", help="Settings that each model tries. Default: the smallest grid.")
     ] = None,
-    folds: Annotated[int | None, typer.Option(metavar="N", min=2, help="Default: 5 nested, 10 for LS-SVM.")] = None,
-    repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Splits of each data set.")] = 10,
-    train_size: Annotated[float, typer.Option(metavar="SHARE|ROWS", help="Size of the training part.")] = 0.5,
+    folds: Annotated[
+        int | None, typer.Option(metavar="N", min=2, help="Of tuning. Default: 5, or 10 for LS-SVM.")
+    ] = None,
+    scoring: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What nested tuning improves. Default: the default metric.")
+    ] = None,
+    repeats: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Default: 10 splits, or 1 with --outer-folds.")
+    ] = None,
+    outer_folds: Annotated[
+        int | None, typer.Option(metavar="K", min=2, help="Score by K-fold cross-validation in place of a split.")
+    ] = None,
+    train_size: Annotated[
+        float | None, typer.Option(metavar="SHARE|ROWS", help="Size of the training part. Default: 0.5.")
+    ] = None,
     max_train: Annotated[int | None, typer.Option(metavar="ROWS", min=2, help="A cap on the training rows.")] = None,
     test: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="A fixed test part; give one for each FILE, in order.")
     ] = None,
     scale: Scale = "standard",
-    metric: Annotated[
-        str, typer.Option(metavar="NAME", help="accuracy, balanced_accuracy, auc, nonzero or fit_seconds.")
-    ] = "accuracy",
+    metric: Annotated[str | None, typer.Option(metavar="NAME", help=_METRIC_HELP)] = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="The class of f1, precision and recall. Default: the later one.")
+    ] = None,
+    normal: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="The class that detectors learn. Default: 1 of ±1, or the largest."),
+    ] = None,
+    quantile: Annotated[
+        float | None, typer.Option(metavar="Q", help="The level of the pinball score. Default: the models', or 0.5.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the trials, Markdown, LaTeX and pictures here.")
     ] = None,
@@ -67,23 +92,28 @@ def command(
     *,
     reading: dict[str, Any],
 ) -> None:
-    """Compare models over data sets, noise levels and repeated splits.
+    """Compare models over data sets, noise levels and repeated splits or folds.
 
     Exits 1 if a trial failed or a fit was not certified. Run it again to resume after an interruption.
     """
     from pinsvm_cvx.data.sources import load_all
-    from pinsvm_cvx.experiments import compare, specs
+    from pinsvm_cvx.experiments import Nested, compare, specs
     from pinsvm_cvx.experiments.inputs import noise_conditions
+    from pinsvm_cvx.experiments.metrics import metric_names
     from pinsvm_cvx.experiments.results import TEXT_FILES, picture_names
-    from pinsvm_cvx.experiments.summaries import COSTS, PERCENTAGES
+    from pinsvm_cvx.experiments.tasks import kind_of
     from pinsvm_cvx.reporting.storage import OutputFolder
     from pinsvm_cvx.reporting.text import terminal_text
 
-    if metric not in (metrics := [*PERCENTAGES, *COSTS]):
-        raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(metrics)}")
     stages = specs.tuning_of(tuning, grid or [], budget, folds)
+    if scoring and not any(isinstance(stage, Nested) for stage in stages):
+        raise ValueError("--scoring needs --tuning nested")
+    stages = [replace(stage, scoring=scoring) if isinstance(stage, Nested) else stage for stage in stages]
     models = specs.parse_models(model or specs.MODELS, stages)
-    datasets = load_all(files, test or [], data_dir, **reading)
+    kind = kind_of(models)
+    if metric and metric not in metric_names(kind):
+        raise ValueError(f"unknown metric {metric!r} for {kind}; choose from {', '.join(metric_names(kind))}")
+    datasets = load_all(files, test or [], data_dir, task=kind, **reading)
     levels = specs.parse_noise(noise) if noise else None
     if out:
         has_levels = len({condition.level for condition in noise_conditions(levels)}) > 1
@@ -96,9 +126,13 @@ def command(
             levels,
             stages,
             repeats,
-            train_size=int(train_size) if train_size.is_integer() else train_size,
+            outer_folds=outer_folds,
+            train_size=int(train_size) if train_size and train_size.is_integer() else train_size,
             max_train=max_train,
             scaling=scale,
+            positive=positive,
+            normal=normal,
+            quantile=quantile,
             **options,
         )
     print(result.to_json().rstrip() if as_json else "\n\n".join(map(repr, result.sheets(metric))), flush=True)

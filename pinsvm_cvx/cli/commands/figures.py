@@ -72,6 +72,6 @@ def command(
             print(heading, *drawing.claims, *drawing.remarks, sep="\n    ", flush=True)
     if left_out and (names or data_dir):  # asked for, not merely one of the whole set
         raise DataUnavailable("; ".join(left_out.values()))
-    folder.remove(left_out)  # an earlier run's would pass for part of this set
-    for message in left_out.values():
-        warnings.warn(message, stacklevel=1)
+    for name, message in left_out.items():
+        kept = [file for file in files[name] if file in earlier]
+        warnings.warn(message + (f" (kept from an earlier run: {', '.join(kept)})" if kept else ""), stacklevel=1)

@@ -35,7 +35,7 @@ def command(
     """
     from pinsvm_cvx.data.uci import DataUnavailable
     from pinsvm_cvx.paper.tables import TABLES, Run, table_names
-    from pinsvm_cvx.paper.tables.run import file_names
+    from pinsvm_cvx.paper.tables.run import file_names, recorded_datasets
     from pinsvm_cvx.reporting.storage import OutputFolder
     from pinsvm_cvx.reporting.text import terminal_text
 
@@ -43,10 +43,13 @@ def command(
     out = out or Path("figures") / ("tables-quick" if quick else "tables")
     folder = OutputFolder(out)
     folder.check(file for name in chosen for file in file_names(name))
+    earlier = {name for name in chosen if folder.own_files() & set(file_names(name))}
     left_out, ok = [], True
     with experiment(seed, jobs, scheduler, store, no_store) as options:
         run = Run(quick, half, data_dir, options)
         for name in chosen:
+            # A table with empty rows must not take the place of one that has them.
+            run.required = recorded_datasets(out, name) if name in earlier else ()
             try:
                 table = TABLES[name](run)
             except DataUnavailable as error:
@@ -58,9 +61,10 @@ def command(
             ok &= table.comparison.ok
     if left_out:
         message = f"{', '.join(name for name, _ in left_out)} not written: {left_out[0][1]}"
+        if kept := [name for name, _ in left_out if name in earlier]:
+            message += f" (kept from an earlier run: {', '.join(kept)})"
         if names or data_dir:  # asked for, not merely one of the whole set
             raise DataUnavailable(message)
-        folder.remove([name for name, _ in left_out])  # an earlier run's would pass for part of this set
         warnings.warn(message, stacklevel=1)
     else:
         for name, reason in run.unavailable.items():

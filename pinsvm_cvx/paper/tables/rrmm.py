@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pinsvm_cvx.estimators.relative import Relative
 from pinsvm_cvx.experiments.nested import Nested
-from pinsvm_cvx.experiments.summaries import CELL, summary_sheet
+from pinsvm_cvx.experiments.summaries import CELL
 from pinsvm_cvx.formulations import RMM, RRMM, HingeSVM, PinSVM
 from pinsvm_cvx.paper.tables.run import Reproduction, Run
 
@@ -28,7 +28,7 @@ def rrmm_table(run: Run) -> Reproduction:
         f"From LS-SVM's C and σ, each model tunes C and any τ and R by {FOLDS}-fold cross-validation.",
         *run.notes(result),
     ]
-    summary = summary_sheet(result.trials, "accuracy", notes)
+    summary = replace(result.summary(), notes=notes)
     absent = [[name, "", "", *["data not supplied"] * len(models), ""] for name in run.unavailable]
     title = "RRMM protocol. Test accuracy (%) with noise on the training part; the level is the variance ratio r"
     accuracy = (100 * result.trials["accuracy"]).groupby([result.trials[name] for name in [*CELL, "model"]], sort=False)

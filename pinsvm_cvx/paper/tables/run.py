@@ -1,6 +1,6 @@
 """What every table is run with, and what it gives back."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -38,6 +38,8 @@ class Run:
         As in `load_dataset`.
     options : dict
         For `compare`: `seed`, `n_jobs`, `scheduler`, `store`, `progress`.
+    required : collection of str
+        The data sets without which a table is not made. Any other that cannot be loaded leaves its rows empty.
     unavailable : dict
         For each data set that could not be loaded, how to supply it.
     """
@@ -46,6 +48,7 @@ class Run:
     half: bool = False
     data_dir: str | Path | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    required: Collection[str] = ()
     unavailable: dict[str, str] = field(default_factory=dict, init=False)
 
     @property
@@ -70,6 +73,8 @@ class Run:
         """Compare with C and σ from LS-SVM, and then whatever `nested` tunes."""
         if not self.datasets:
             raise DataUnavailable(next(iter(self.unavailable.values())))
+        if missing := [name for name in self.required if name in self.unavailable]:
+            raise DataUnavailable(self.unavailable[missing[0]])
         cap = None if self.half else MAX_TRAIN
         tuning = [LSSVM(max_rows=10_000), nested]  # enough for half of Magic
         return self.compare(models, self.datasets, repeats, noise=noise, tuning=tuning, max_train=cap, scaling="range")
@@ -113,6 +118,15 @@ class Reproduction:
 
 def file_names(table: str) -> list[str]:
     return [f"{table}.{suffix}" for suffix in ("md", "tex", "csv")]
+
+
+def recorded_datasets(folder: Path, table: str) -> list[str]:
+    """The UCI problems that have results in the saved table."""
+    if not (file := folder / f"{table}.csv").exists():
+        return list(printed.DATASETS)  # the table's other files may have any of them
+    cells = pd.read_csv(file)
+    names = set(cells.loc[cells["repeats"] > 0].iloc[:, 0])
+    return [name for name in printed.DATASETS if name in names]
 
 
 def convex_models(**parameters: Any) -> dict[str, Any]:

@@ -1,0 +1,63 @@
+"""Giving each model the data that its `fit` takes besides X and y."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from pinsvm_cvx.data.datasets import Dataset
+from pinsvm_cvx.experiments.settings import last_step
+
+
+def fit(model: Any, data: Dataset) -> Any:
+    """Fit a model to the training part."""
+    return model.fit(data.X, data.y, **arguments(model, data))
+
+
+def arguments(model: Any, data: Dataset) -> dict[str, Any]:
+    """The keyword arguments of the model's `fit` that the data set holds."""
+    given = {**data.row_data, **data.extra_rows}
+    if not given:
+        return {}
+    prefix, step = "", model
+    while isinstance(step, Pipeline):
+        name, step = step.steps[-1]
+        prefix += f"{name}__"
+    return {prefix + name: given[name] for name in _keywords(model) if name in given}
+
+
+def check(models: Mapping[str, Any], data: Dataset) -> None:
+    """Refuse a model that lacks its data, and data that would be ignored."""
+    taken = {name: _keywords(model) for name, model in models.items()}
+    given = {**data.row_data, **data.extra_rows}
+    for name, keywords in taken.items():
+        if missing := [key for key, is_required in keywords.items() if is_required and key not in given]:
+            raise ValueError(
+                f"{name} needs the data {missing[0]!r}, which only a Dataset made in Python can hold: give it "
+                f"row_data={{{missing[0]!r}: ...}} if that has an entry for each row, or extra_rows={{{missing[0]!r}: "
+                "...} if it is further rows with the same features"
+            )
+        if "sample_weight" in given and "sample_weight" not in keywords:
+            raise ValueError(f"it has weights, and {name} takes no sample_weight")
+        if isinstance(models[name], Pipeline) and (rows := keywords.keys() & data.extra_rows.keys()):
+            raise ValueError(
+                f"the pipeline {name} would transform X and not the rows {min(rows)!r}; "
+                "give the model itself, and leave the scaling to compare"
+            )
+    if unused := [key for key in given if not any(key in keywords for keywords in taken.values())]:
+        raise ValueError(f"it holds the data {unused[0]!r}, which no model's fit takes")
+
+
+def _keywords(model: Any) -> dict[str, bool]:
+    """The names that `fit` takes after X and y, and whether each is required."""
+    model = last_step(model)
+    listed = list(inspect.signature(model.fit).parameters.values())
+    named = {p.name: p.default is p.empty for p in listed[2:] if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+    if hasattr(model, "declared"):
+        named |= dict.fromkeys(model.declared.data, True)
+        return {
+            name: needed for name, needed in named.items() if name != "sample_weight" or model.declared.takes_weights
+        }
+    passes_on = any(p.kind == p.VAR_KEYWORD for p in listed) and hasattr(getattr(model, "estimator", None), "fit")
+    return named | _keywords(model.estimator) if passes_on else named
