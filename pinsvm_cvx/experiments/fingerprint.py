@@ -8,9 +8,11 @@ import platform
 import re
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cache, cached_property, reduce
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
@@ -18,6 +20,7 @@ from typing import Any
 import numpy as np
 
 import pinsvm_cvx
+from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.experiments.imports import is_installed
 from pinsvm_cvx.losses import Loss
 
@@ -110,6 +113,8 @@ class _ContentPickler(pickle.Pickler):
         if isinstance(value, Loss):  # its family gives the loss at other settings
             families = [member for member in vars(value).values() if isinstance(member, FunctionType)]
             return "loss", value.fingerprint(), families, value.get_params(deep=False)
+        if isinstance(value, Model):  # its own pickle hides a class from a notebook in bytes that differ each time
+            return "model", type(value), vars(copy(value))
         if isinstance(value, np.ndarray) and not np.ma.isMaskedArray(value):
             cells = value.tolist() if value.dtype.hasobject else hashlib.sha256(value.tobytes()).digest()
             return "array", str(value.dtype), value.shape, cells
@@ -184,6 +189,9 @@ class _ContentPickler(pickle.Pickler):
             for key, member in sorted(vars(value).items())
             if key not in _BOOKKEEPING and not isinstance(member, GetSetDescriptorType | MemberDescriptorType)
         }
+        if is_class and len(value.__bases__) == 1:  # cloudpickle leaves out what a class would inherit anyway
+            inherited = vars(value.__base__)
+            members = {key: own for key, own in members.items() if key not in inherited or inherited[key] is not own}
         return getattr(value, "__bases__", ()), is_class and value.__name__, members
 
     def _installed(self, home: str, name: str) -> bytes:
@@ -233,6 +241,8 @@ def _imported(steps: list[dis.Instruction], scope: dict[str, Any]) -> Iterator[A
 @cache
 def _edition(module: str) -> str:
     """The version of a module's package and, since some packages state none, a digest of its own source."""
+    with suppress(ImportError, ValueError):  # a worker may get a module's inner function before it imports the module
+        import_module(module)
     version = getattr(sys.modules.get(module.partition(".")[0]), "__version__", "")
     file = Path(getattr(sys.modules.get(module), "__file__", None) or "")
     source = file.read_bytes() if file.suffix == ".py" and file.is_file() else b""

@@ -7,6 +7,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from pinsvm_cvx.data.datasets import Dataset
+from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.experiments.settings import last_step
 
 
@@ -54,10 +55,8 @@ def _keywords(model: Any) -> dict[str, bool]:
     model = last_step(model)
     listed = list(inspect.signature(model.fit).parameters.values())
     named = {p.name: p.default is p.empty for p in listed[2:] if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-    if hasattr(model, "declared"):
-        named |= dict.fromkeys(model.declared.data, True)
-        return {
-            name: needed for name, needed in named.items() if name != "sample_weight" or model.declared.takes_weights
-        }
+    if isinstance(model, Model):  # its `fit` always names sample_weight, and a subclass's may not name the data
+        named |= {name: name not in model.optional for name in model.declared.data}
+        return {name: named[name] for name in named if name != "sample_weight" or model.declared.takes_weights}
     passes_on = any(p.kind == p.VAR_KEYWORD for p in listed) and hasattr(getattr(model, "estimator", None), "fit")
     return named | _keywords(model.estimator) if passes_on else named

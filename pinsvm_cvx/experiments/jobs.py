@@ -11,6 +11,7 @@ import sys
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, nullcontext
+from copy import copy
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from joblib import parallel_config
 from threadpoolctl import ThreadpoolController
 
 from pinsvm_cvx.data.datasets import Dataset
+from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.experiments import imports
 from pinsvm_cvx.experiments.fingerprint import UNREADABLE, Contents, contents, versions
 from pinsvm_cvx.experiments.reads import FileDigests, Reads
@@ -143,6 +145,8 @@ class _Pickler(cloudpickle.Pickler):
         """A user's cached function would travel by its name, even from a notebook."""
         if type(value) is type(_thread_pools) and not imports.is_installed(value.__module__):
             return _cached, (value.__wrapped__, value.cache_parameters())
+        if isinstance(value, Model):  # its own pickle would pack a class from a notebook without these rules
+            return object.__new__, (type(value),), vars(copy(value))
         return super().reducer_override(value)
 
 

@@ -104,7 +104,7 @@ def _hit_rates(predicted: NDArray, truth: NDArray, positive: Any) -> dict[str, S
 def _mean(values: NDArray, counts: NDArray | None = None) -> Score:
     """The mean of the values, each counted so many times; 0 if none counts."""
     counts = np.ones(len(values)) if counts is None else counts
-    total, n = max(counts.sum(), 1), max(np.count_nonzero(counts), 2)
+    total, n = max(counts.sum(), 1), max(int(np.count_nonzero(counts)), 2)
     mean = np.sum(counts * values) / total
     return Score(float(mean), counts * (values - mean) / total * np.sqrt(n / (n - 1)))
 

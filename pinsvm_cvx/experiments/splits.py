@@ -158,7 +158,7 @@ def as_dataset(data: Any, name: str, continuous: bool = False) -> Dataset:
     if hasattr(data, "data") and hasattr(data, "target"):
         return Dataset(name, data.data, data.target, continuous=continuous)
     if isinstance(data, tuple | list) and len(data) in (2, 4):
-        X, y, X_test, y_test = (*data, None, None)[:4]
+        X, y, X_test, y_test = data if len(data) == 4 else (data[0], data[1], None, None)
         return Dataset(name, X, y, X_test, y_test, continuous=continuous)
     raise TypeError(f"data set {name!r} must be a Dataset, (X, y) or (X, y, X_test, y_test); got {type(data).__name__}")
 

@@ -29,9 +29,11 @@ class Mine(SVC):
         return answer()
 """
 DECLARED = """
+import functools
 import cvxpy as cp
 import pinsvm_cvx as ps
 
+@functools.cache
 def helper():
     return {}
 

@@ -133,10 +133,11 @@ def test_a_table_does_not_lose_the_rows_whose_data_is_gone(pinsvm, monkeypatch):
     assert written[0] != written[1] == written[2]
 
 
+@pytest.mark.filterwarnings("always:.*not drawn")
 def test_a_figure_that_cannot_be_drawn_again_is_kept(pinsvm, monkeypatch):
     monkeypatch.setattr(figures, "FIGURES", {"fig10": figures.FIGURES["fig10"]})
     with OutputFolder("figures").writing(["fig10.png"]) as drafts:
         (drafts / "fig10.png").write_text("earlier")
-    with pytest.warns(UserWarning, match=r"kept from an earlier run: fig10\.png"):
-        assert pinsvm("figures")[0] == 0
+    code, _, err = pinsvm("figures")
+    assert code == 0 and "kept from an earlier run: fig10.png" in err
     assert files("figures") == {"fig10.png": b"earlier"}
