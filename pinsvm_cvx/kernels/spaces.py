@@ -25,6 +25,19 @@ class Space(ABC):
         """K[rows, rows], as a new array."""
 
     @abstractmethod
+    def rows(self, rows: Array, dtype: type = np.float64) -> Array:
+        """K[rows], as a new array."""
+
+    def band(self, start: int, stop: int, dtype: type) -> Array:
+        """K[start:stop, :stop], where stop is m or a multiple of 16."""
+        return self.rows(np.arange(start, stop), dtype)[:, :stop]
+
+    @cached_property
+    def diagonal(self) -> Array:
+        starts = range(0, self.m, 128)
+        return np.concatenate([self.block(np.arange(k, min(k + 128, self.m))).diagonal().copy() for k in starts])
+
+    @abstractmethod
     def combine(self, c: Array, dtype: type = np.float64) -> Array:
         """Kc in double precision, from kernel values that need only be as exact as `dtype`."""
 
@@ -96,6 +109,13 @@ class LinearSpace(Space):
         X = self.X[rows]
         return dense(X @ X.T).astype(dtype, copy=False)
 
+    def rows(self, rows: Array, dtype: type = np.float64) -> Array:
+        return dense(self.X[rows] @ self.X.T).astype(dtype, copy=False)
+
+    @cached_property
+    def diagonal(self) -> Array:
+        return squared_norms(self.X)
+
     @cached_property
     def _gram(self) -> GramSpace:
         return GramSpace(dense(self.X @ self.X.T))
@@ -146,6 +166,9 @@ class GramSpace(Space):
             block[start : start + 32] = self.K[rows[start : start + 32]].take(rows, axis=1)
         return block
 
+    def rows(self, rows: Array, dtype: type = np.float64) -> Array:
+        return self.K[rows].astype(dtype, copy=False)
+
     def combine(self, c: Array, dtype: type = np.float64) -> Array:
         rows = np.flatnonzero(c)
         return c[rows] @ self.K[rows] if 8 * len(rows) < self.m else self.K @ c
@@ -176,6 +199,9 @@ class KernelSpace(Space):
         X = self.X[rows]
         return np.array(self.kernel(X, X), dtype=dtype, order="C", copy=True if callable(self.kernel.name) else None)
 
+    def rows(self, rows: Array, dtype: type = np.float64) -> Array:
+        return np.array(self.cross(self.X[rows]), dtype, order="C", copy=True if callable(self.kernel.name) else None)
+
     def combine(self, c: Array, dtype: type = np.float64) -> Array:
         rows = np.flatnonzero(c)
         return self.against(self.X[rows], c[rows])
@@ -197,6 +223,13 @@ class SumSpace(Space):
             M = M[rows]
             if len(used := np.unique(M.indices)):
                 total += M[:, used] @ (M[:, used] @ space.block(used)).T
+        return total.astype(dtype, copy=False)
+
+    def rows(self, rows: Array, dtype: type = np.float64) -> Array:
+        total = np.zeros((len(rows), self.m))
+        for M, space in self.parts:
+            if len(used := np.unique(M[rows].indices)):
+                total += M[rows][:, used] @ (M @ space.rows(used).T).T
         return total.astype(dtype, copy=False)
 
     def combine(self, c: Array, dtype: type = np.float64) -> Array:

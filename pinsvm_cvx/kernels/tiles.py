@@ -168,6 +168,18 @@ class TiledSpace(KernelSpace):
     def block(self, rows: Array, dtype: type = np.float64) -> Array:
         return self._run(_panels(self.points.take(rows, axis=0), dtype), len(rows), *self._own(rows))
 
+    def rows(self, rows: Array, dtype: type = np.float64) -> Array:
+        return self._run(self._all_panels(dtype), self.m, *self._own(rows))
+
+    def band(self, start: int, stop: int, dtype: type) -> Array:
+        panels = self._all_panels(dtype)
+        return self._run(panels[: -(-stop // panels.shape[2])], stop, *self._own(np.arange(start, stop)))
+
+    @cached_property
+    def diagonal(self) -> Array:
+        a, h = self.points[:, :-1], self.points[:, -1]
+        return np.ones(self.m) if self.degree == _RBF else (squared_norms(a) + 2 * h) ** self.degree
+
     def combine(self, c: Array, dtype: type = np.float64) -> Array:
         rows = (c != 0).nonzero()[0]
         if not len(rows):

@@ -35,6 +35,7 @@ from pinsvm_cvx.losses.slope_graph import FAR, SlopeGraph
 if TYPE_CHECKING:
     import cvxpy as cp
 
+_BLOCK = 16_384  # entries whose intermediate results stay in the processor's cache
 _UNDERFLOW = float(np.finfo(float).tiny)
 
 
@@ -85,9 +86,19 @@ class Conic(ConvexFunction):
     @np.errstate(all="ignore")
     def __call__(self, u: ArrayLike) -> Array:
         u = np.asarray(u, dtype=float)
-        L = value(self.tree, np.clip(u, self.low, self.high).ravel()).reshape(u.shape)
-        overflowed = np.isnan(L) & ~np.isnan(u)
-        return np.where((u < self.low) | (u > self.high) | overflowed, inf, L)[()]
+        flat, L = u.ravel(), np.empty(u.size)
+        for start in range(0, u.size, _BLOCK):
+            block = flat[start : start + _BLOCK]
+            values = self._values(block)
+            L[start : start + _BLOCK] = np.where(
+                (block < self.low) | (block > self.high) | np.isnan(values), inf, values
+            )
+        L[np.isnan(flat)] = np.nan
+        return L.reshape(u.shape)[()]
+
+    def _values(self, u: Array) -> Array:
+        """They count only inside the domain, where NaN stands for an overflow."""
+        return value(self.tree, np.clip(u, self.low, self.high))
 
     @np.errstate(all="ignore")
     def slope(self, u: Array, side: ArrayLike) -> Array:
@@ -197,13 +208,8 @@ class Conjugate(Conic):
         low, high, tree = self.primal.curve.stretches[0]
         return Entropy.of(tree) if (low, high) == (-inf, inf) else None
 
-    @np.errstate(all="ignore")
-    def __call__(self, u: ArrayLike) -> Array:
-        given = np.asarray(u, dtype=float)
-        s = given.ravel()
-        bound = self.entropy.upper_bound(s) if self.entropy else self._searched_bound(s)
-        infinite = (s < self.low) | (s > self.high) | np.isnan(bound)
-        return np.where(np.isnan(s), s, np.where(infinite, inf, bound)).reshape(given.shape)[()]
+    def _values(self, u: Array) -> Array:
+        return self.entropy.upper_bound(u) if self.entropy else self._searched_bound(u)
 
     def _searched_bound(self, s: Array) -> Array:
         L = self.primal

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from itertools import pairwise
 from math import inf
 
@@ -18,6 +19,7 @@ from pinsvm_cvx.losses.smooth import constant, minus, quadratic, raised
 # fewer convex steps, but more pieces in each.
 _LEVELS = np.array([0, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 1])
 _MOST_CELLS = 40
+_FARTHEST = 100  # times the distance of the peak. A cell that ended beyond it would ruin a cvxpy solver's scaling.
 _MARGIN = 1.001  # for a peak that lies between two samples
 
 
@@ -29,8 +31,12 @@ def is_convex(curve: Curve) -> bool:
 
 def function_of(curve: Curve, tree: Node | None = None) -> ConvexFunction | Difference:
     """The convex function that a curve on the whole line is, or else a difference. `tree` is its unsplit formula."""
-    if is_convex(curve):
-        return _convex(curve, tree)
+    return _convex(curve, tree) if is_convex(curve) else difference_of(curve, tree)
+
+
+@lru_cache(maxsize=64)
+def difference_of(curve: Curve, tree: Node | None = None) -> Difference:
+    """The curve as a difference, whose first part is piecewise quadratic wherever the curvature has a bound."""
     bounds = [_curvature_bound(curve, k) for k in range(len(curve.stretches))]
     cells = [cell for k, bound in enumerate(bounds) for cell in bound or _convex_stretches(curve, k)]
     convex = _joined(curve, cells)
@@ -62,6 +68,9 @@ def _curvature_bound(curve: Curve, k: int) -> list[Stretch]:
     if peak == inf or peak > 1.01 * curvatures[away].max(initial=0.0):  # it goes on growing towards an end
         return []
     levels = _LEVELS[np.searchsorted(_LEVELS, np.maximum(curvatures[1:], curvatures[:-1]) / peak)]
+    limit = _FARTHEST * max(1.0, *np.abs(u[curvatures >= peak / 2][[0, -1]]))
+    for far in (u[:-1] < -limit, u[1:] > limit):
+        levels[far] = levels[far].max(initial=0.0)
     changes = np.flatnonzero(np.diff(levels)) + 1
     if len(changes) > _MOST_CELLS:
         levels, changes = np.ones(1), changes[:0]
@@ -83,12 +92,13 @@ def _joined(curve: Curve, cells: list[Stretch]) -> Curve:
     values, slopes = ([loose.measure(u, order, side)[0] for side in (-1, 1)] for order in (0, 1))
     turns = slopes[0] - slopes[1] + np.array([rises.get(x, 0.0) for x in u])
     steps = values[0] - values[1] - turns * u
-    centre = int(np.searchsorted(u, 0.0, "right"))
+    origin = 0.0 if curve.domain[0] < 0 < curve.domain[1] else inside(*curve.domain)
+    centre = int(np.searchsorted(u, origin, "right"))
 
     def outwards(changes: Array, at_centre: float) -> Array:
         """Sums taken from the centre, so that a far break costs no digits near 0."""
         return at_centre + np.r_[-np.cumsum(changes[:centre][::-1])[::-1], 0, np.cumsum(changes[centre:])]
 
-    b = outwards(turns, float(curve.slope(0.0) - loose.slope(0.0)))
-    c = outwards(steps, float(curve(0.0) - loose(0.0)))
+    b = outwards(turns, float(curve.measure(origin, 1)[0] - loose.measure(origin, 1)[0]))
+    c = outwards(steps, float(curve(origin) - loose(origin)) - b[centre] * origin)
     return Curve([(low, high, linear([(1, tree), (b[k], U)], c[k])) for k, (low, high, tree) in enumerate(cells)])

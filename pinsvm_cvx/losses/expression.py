@@ -131,7 +131,9 @@ RULES = {
     "exp": Rule(lambda x, p: np.exp(x[0]), lambda x, d, v, p: [v]),
     "xexp": Rule(lambda x, p: x[0] * np.exp(x[0]), lambda x, d, v, p: [v + np.exp(x[0])]),
     "log": Rule(lambda x, p: np.log(x[0]), lambda x, d, v, p: [1 / x[0]]),
-    "logistic": Rule(lambda x, p: np.logaddexp(0, x[0]), lambda x, d, v, p: [special.expit(x[0])]),
+    "logistic": Rule(
+        lambda x, p: np.maximum(x[0], 0) + np.log1p(np.exp(-np.abs(x[0]))), lambda x, d, v, p: [special.expit(x[0])]
+    ),
     "entr": Rule(lambda x, p: special.entr(x[0]), lambda x, d, v, p: [-np.log(x[0]) - 1]),
     "rel_entr": Rule(lambda x, p: special.rel_entr(*x), lambda x, d, v, p: [np.log(x[0] / x[1]) + 1, -x[0] / x[1]]),
     "log_sum_exp": Rule(lambda x, p: reduce(np.logaddexp, x), lambda x, d, v, p: special.softmax(x, axis=0)),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -151,3 +151,16 @@ class Difference:
     def __call__(self, u: ArrayLike) -> Array:
         """The values, which are right even where the parts are far larger; NaN if no digit can be had."""
         return self.curve(u)
+
+
+@lru_cache(maxsize=256)
+def is_conic(function: ConvexFunction | Difference) -> bool:
+    """Whether cvxpy's atoms can state it."""
+    import cvxpy as cp
+
+    if isinstance(function, Difference):
+        return False
+    try:
+        return bool(function.pieces() or function.total(cp.Variable(1), np.ones(1)))
+    except NotConic:
+        return False
