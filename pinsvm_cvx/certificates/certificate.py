@@ -35,6 +35,8 @@ class Certificate(Report):
         Free of scale. `ok` needs all five to be at most `tol`.
     is_bound
         Whether both points could be made exactly feasible. If not, the gap holds up to the residuals.
+    is_local
+        Whether the loss is not convex. The measures then say that the model is a stationary point.
     discrepancies
         What else is wrong, by a short name and in a sentence: such as a dual by hand that has another value.
     u, lam, C, s
@@ -46,7 +48,7 @@ class Certificate(Report):
     polish
         A `Polish`, if the solver's answer was polished.
     steps
-        For a loss that is not convex: each convex step's certificate. `objectives` has the objective after each.
+        For a loss that is not convex: each step's certificate. `objectives` has the objective after each.
     """
 
     primal: float
@@ -59,6 +61,7 @@ class Certificate(Report):
     complementarity: float
     tol: float
     is_bound: bool = True
+    is_local: bool = False
     norm_w: Any = None
     distance: float = inf  # a bound on ‖w − w*‖
     u: Any = None
@@ -102,8 +105,7 @@ class Certificate(Report):
     def failed(self) -> list[str]:
         """The conditions that do not hold."""
         failed = [name for name in CONDITIONS if not getattr(self, name) <= self.tol]
-        failed += [name for name, _ in self.discrepancies]
-        return failed + ["an earlier convex step"] * any(not step.ok for step in self.steps[:-1])
+        return failed + [name for name, _ in self.discrepancies]
 
     @cached_property
     def ok(self) -> bool:
@@ -160,7 +162,7 @@ class Certificate(Report):
     def table(self) -> Table:
         rows = [("primal objective", f"{self.primal:.10g}", ""), ("dual objective", f"{self.dual:.10g}", "")]
         rows += [("gap", f"{self.gap:.1e}", "")]
-        if self.norm_w is not None:
+        if self.norm_w is not None and not self.is_local:
             rows += [("‖w − w*‖ ≤", f"{self.distance:.1e}", f"‖w‖ = {self.norm_w:.4g}")]
         for name in CONDITIONS:
             rows.append((name.replace("_", " "), f"{getattr(self, name):.1e}", _verdict(name not in self.failed)))
@@ -189,6 +191,8 @@ class CombinedCertificate(Report):
             return list(dict.fromkeys(entry for part in self.parts.values() for entry in getattr(part, name)))
         if name == "is_bound":
             return all(part.is_bound for part in self.parts.values())
+        if name == "is_local":
+            return any(part.is_local for part in self.parts.values())
         if name == "polish":
             polishes = [part.polish for part in self.parts.values() if part.polish]
             return max(polishes, key=lambda polish: polish.gap_before, default=None)

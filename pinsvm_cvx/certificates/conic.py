@@ -26,6 +26,8 @@ def certify(problem: ConicProblem, solution: Solution, tol: float) -> Certificat
     assert x is not None
     P, c, A, b = problem.P, problem.c, problem.A, problem.b
     Px, slack, magnitudes = P @ x, b - A @ x, abs(A)
+    if problem.is_step:  # its objective has the convex bounds in place of the declared losses
+        own = own._replace(objective=problem.sense * (0.5 * float(x @ Px) + float(c @ x) + problem.d))
     gradient = Px + c + A.T @ lam
     natural = problem.part.sample.unit
     coefficients = np.abs(c) + natural * P.diagonal()

@@ -52,7 +52,7 @@ def certify(form: Form, solution: Solution, tol: float, g: Array | None = None) 
     feasible_lam = lam if s is given else np.where(s == given, lam, form.lam(s))
     terms = space.term_size(w) + _largest(abs(shifts))
     noise = EPS * (terms + _largest(abs(e))) if terms else 0.0  # the round-off in u
-    overshoot, factor = _overshoot(form, u, noise)
+    overshoot, factor = overshoot_of(form, u, noise)
     scaled_u = e - factor * (e - u) if factor and factor != 1 else u
     feasible_u, is_repaired, factor = u if L.is_finite else np.clip(scaled_u, *L.domain), bool(factor), factor or 1.0
 
@@ -82,7 +82,7 @@ def certify(form: Form, solution: Solution, tol: float, g: Array | None = None) 
         gap=mu * gap,
         relative_gap=gap / unit.objective if gap < inf else inf,
         primal_feasibility=overshoot,
-        dual_feasibility=float(max(outside, _imbalance(form, lam, unit.lam))),
+        dual_feasibility=float(max(outside, imbalance_of(form, lam, unit.lam))),
         stationarity=sqrt(error_squared) / unit.w,
         complementarity=slack / unit.slack,
         tol=tol,
@@ -148,7 +148,7 @@ def units(form: Form, lam: Array, z: Array, losses: Array, w_squared: float, tol
     return Units(max(objective, floor), slack_unit if total_lam > sqrt(floor) else max(slack_unit, objective), w_unit)
 
 
-def _imbalance(form: Form, lam: Array, least: float) -> float:
+def imbalance_of(form: Form, lam: Array, least: float) -> float:
     """The worst residual of Dᵀ(y∘λ) = c, relative to its terms."""
     if not len(form.c):
         return 0.0
@@ -177,7 +177,7 @@ def _cost_of_noise(form: Form, u: Array, s: Array, noise: float) -> float:
     return float(form.C @ form.L.each(cost))
 
 
-def _overshoot(form: Form, u: Array, noise: float) -> tuple[float, float]:
+def overshoot_of(form: Form, u: Array, noise: float) -> tuple[float, float]:
     """How far u leaves the domain, relative to the bound; and the factor on (w, z) that brings it back, or 0."""
     low, high = form.L.domain
     if form.L.is_finite or not len(rows := np.flatnonzero((u < low) | (u > high))):

@@ -14,13 +14,27 @@ from pinsvm_cvx.modeling.statement import Part
 
 
 class ConicProblem(ConeProgram):
-    """The cone program of a part, on a factor of its kernel matrix."""
+    """The cone program of a part, on a factor of its kernel matrix.
+
+    A loss that cvxpy cannot state is replaced by a convex bound that touches it at `anchor`, or at u = 0. Programs
+    that differ only in their anchors have the same variables and rows.
+    """
 
     has_a_solution = False
 
-    def __init__(self, part: Part) -> None:
-        self.part, self.explicit = part, Explicit(part)
+    def __init__(self, part: Part, anchor: Array | None = None, is_step: bool = False) -> None:
+        self.part, self.explicit = part, Explicit(part, 0.0 if anchor is None else anchor)
+        self.anchor = np.concatenate([[], *(bound.anchor.ravel() for bound in self.explicit.bounds)])
+        self.is_step = is_step  # whether the bounds are themselves the problem
         super().__init__(self.explicit.problem)
+
+    @property
+    def subtracted(self) -> bool:
+        """Whether it stands for a problem that takes a descent, as a form with this attribute does."""
+        return bool(self.explicit.bounds) and not self.is_step
+
+    def at(self, anchor: Array, is_step: bool = False) -> ConicProblem:
+        return ConicProblem(self.part, anchor, is_step)
 
     def assign(self, solution: Solution) -> Solved:
         """Give the declared variables their values. The functions' values come from the true kernel."""

@@ -76,7 +76,7 @@ class Stated:
                 short.check_size(problem)
         is_dual = any(solvers.chosen_form(problem, options) == "dual" for problem in through_cvxpy)
         by_hand = self.hand_dual(for_solving=True) if is_dual else None
-        if by_hand and any(isinstance(problem, Form) and problem.subtracted for problem in self.problems):
+        if by_hand and any(problem.subtracted for problem in self.problems):
             raise DeclarationError(f"{self.statement.name} is not convex at these values, so it has no single dual.")
         if by_hand and plain and by_hand.c is not None:
             return self.learned([solvers.solve(plain.form, options, by_hand=by_hand.program(plain))])

@@ -34,9 +34,11 @@ def stated(model: Model, X: Any, y: Any, sample_weight: Any, data: dict[str, Any
     sample = workspace.sample(pairs[0])
     found = Stated(workspace.with_numbers(setting, pairs[0], sample)[0], replace(sample, may_centre=False))
     for problem in found.problems:
+        if problem.subtracted:
+            is_convex = not isinstance(problem, Form) and all(b.node.loss.is_convex for b in problem.explicit.bounds)
+            cause = "cannot be stated in cvxpy's atoms" if is_convex else "is not convex"
+            raise DeclarationError(f"The loss of {found.setting} {cause}, so it has no single {wanted}.")
         if isinstance(problem, Form):
-            if problem.subtracted:
-                raise DeclarationError(f"The loss of {found.setting} is not convex, so it has no single {wanted}.")
             short.check_size(problem)
             try:
                 problem.check_bounded()

@@ -10,12 +10,13 @@ from scipy import sparse
 
 from pinsvm_cvx.kernels import LinearSpace
 from pinsvm_cvx.losses.atom import LossAtom
-from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.losses.function import Array, is_conic
 from pinsvm_cvx.modeling.expressions import Node, rewritten
 from pinsvm_cvx.modeling.features import Features, check_memory
 from pinsvm_cvx.modeling.functions import Function
 from pinsvm_cvx.modeling.norms import combination, euclidean_argument, stacked, with_argument
 from pinsvm_cvx.modeling.statement import Part
+from pinsvm_cvx.modeling.tangents import TangentBound
 from pinsvm_cvx.reporting.errors import DeclarationError
 
 
@@ -38,9 +39,13 @@ class Explicit:
         It minimises or maximises, as declared.
     constraints
         The declared constraints by name.
+    bounds
+        Given an `anchor`, each loss that cvxpy cannot state is replaced by a convex bound. It is a number, or has
+        the entries of all their arguments in turn.
     """
 
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: Part, anchor: Array | float | None = None) -> None:
+        self.bounds, self._anchor = list[TangentBound](), anchor
         self.part, self._done = part, dict[int, Node]()
         self._needed: list[cp.Constraint] = []
         self._spaces = {f.w.id: f.basis for f in part.functions if not f.is_explicit}
@@ -83,12 +88,16 @@ class Explicit:
 
     def _replacement(self, node: Node) -> Node | None:
         if isinstance(node, LossAtom):
-            if not node.loss.is_convex:
-                raise DeclarationError(
-                    f"{node.loss.name} is not convex, so this model has no single primal or dual. Such a loss can be "
-                    "fitted where it is summed in the objective of a model without cones."
-                )
-            expression, needed = node.loss.require_convex().elementwise(self._plain(node.args[0]))
+            u = self._plain(node.args[0])
+            if self._anchor is not None and not is_conic(node.loss.function):
+                start = sum(bound.node.size for bound in self.bounds)
+                anchor = np.resize(self._anchor, start + node.size)[start:]
+                self.bounds.append(TangentBound(node, anchor))
+                expression, needed = self.bounds[-1].stated(u)
+            elif node.loss.is_convex:
+                expression, needed = node.loss.require_convex().elementwise(u)
+            else:
+                raise DeclarationError(f"{node.loss.name} is not convex, so this model has no single primal or dual.")
             self._needed += needed
             return expression
         if (v := euclidean_argument(node)) is None or not any(x.id in self._spaces for x in v.variables()):

@@ -19,8 +19,11 @@ class Solution:
         The other primal variables: all of a cone program's. None if they have yet to be chosen.
     lam
         The multipliers.
+    anchor
+        For a cone program with losses that cvxpy cannot state: the u at which its convex bounds touch them.
     """
 
     w: Array | None
     z: Array | None
     lam: Array
+    anchor: Array | None = None

@@ -1,0 +1,35 @@
+"""A convex bound in cvxpy's atoms on a loss that they cannot state."""
+
+from __future__ import annotations
+
+import cvxpy as cp
+import numpy as np
+
+from pinsvm_cvx.losses.atom import LossAtom
+from pinsvm_cvx.losses.convexity import difference_of
+from pinsvm_cvx.losses.function import Array, Difference
+from pinsvm_cvx.modeling.expressions import Evaluator
+
+
+class TangentBound:
+    """For a loss L − H: L less the tangent of H at `anchor`. It lies above the loss, and touches it there."""
+
+    def __init__(self, node: LossAtom, anchor: Array) -> None:
+        function = node.loss.function
+        self.node, self.parts = node, function if isinstance(function, Difference) else difference_of(function.curve)
+        self.anchor = np.clip(anchor, *node.loss.domain).reshape(node.shape)
+        self.slopes = np.clip(0.0, *self.parts.subtracted.subgradient(self.anchor))
+
+    def stated(self, u: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
+        convex, needed = self.parts.convex.elementwise(u)
+        return convex - cp.multiply(self.slopes, u - self.anchor) - self.parts.subtracted(self.anchor), needed
+
+    def argument(self) -> Array:
+        """u, at the values that the declared variables hold."""
+        return np.clip(np.reshape(Evaluator()(self.node.args[0]), self.node.shape), *self.node.loss.domain)
+
+    def excess(self) -> float:
+        """How far the bound lies above the loss at that u, relative to the loss's size."""
+        u, H, loss = self.argument(), self.parts.subtracted, self.node.loss
+        above = H(u) - H(self.anchor) - self.slopes * (u - self.anchor)
+        return max(0.0, float(np.mean(above) / (np.abs(loss(u)).mean() + 1e-3 * loss.function.curve.scale)))
