@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 from pinsvm_cvx.certificates.short import ROUND_OFF
 from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.estimators.fitting import Stated
-from pinsvm_cvx.modeling.form import Form
 from pinsvm_cvx.modeling.solution import Solution
 from pinsvm_cvx.solvers import Fit
 
@@ -44,8 +43,6 @@ def certify(model: Model, X: Any, y: Any = None, sample_weight: Any = None, **da
         raise ValueError("certify needs the labels that the model was fitted on.")
     setting, details, sample = twin.setting(), model.details("certify"), workspace.sample(workspace.pairs[0])
     stated = Stated(setting.with_values({name: details.parameters[name] for name in setting.relative}), sample)
-    if any(isinstance(problem, Form) and problem.subtracted for problem in stated.problems):
-        raise ValueError("certify needs a convex loss. A local optimum's certificate is made by the fit.")
     solutions = details.solutions or ([_from_attributes(model, stated)] if stated.plain else [])
     try:
         fits = [Fit.of(*pair, model.tol) for pair in zip(stated.problems, solutions, strict=True)]

@@ -200,7 +200,8 @@ def _compare(name: str, attempts: list[Attempt], values: list[Any], same_problem
         attempt.difference, own = float(np.abs(f - reference).max()), attempt.certificate
         (low, high), (best_low, best_high) = (sorted((c.dual, c.primal)) for c in (own, bounds))
         is_apart = max(low - best_high, best_low - high) > own.tol * max(_unit(own), _unit(bounds))
-        if attempt.status == "ok" and same_problem and _is_convex(own) and is_apart:
+        # Where the loss is not convex, each solver may end at another local optimum.
+        if attempt.status == "ok" and same_problem and not own.is_local and is_apart:
             attempt.status, attempt.reason = "FAILS", f"its objectives and {best.solver}'s break weak duality."
     notes = list(bounds.remarks)
     if not all(attempt.certificate.is_bound for attempt, _ in fitted):
@@ -217,12 +218,3 @@ def _unit(certificate: Any) -> float:
     if not isinstance(certificate, Certificate):
         return sum(map(_unit, certificate.parts.values()))
     return max(abs(certificate.primal), certificate.gap / certificate.relative_gap if certificate.relative_gap else 0)
-
-
-def _is_convex(certificate: Any) -> bool:
-    """Otherwise each solver may end at another local optimum."""
-    return (
-        not certificate.steps
-        if isinstance(certificate, Certificate)
-        else all(map(_is_convex, certificate.parts.values()))
-    )

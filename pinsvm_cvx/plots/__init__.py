@@ -2,12 +2,13 @@
 
 from pinsvm_cvx.plots.boundaries import decision_boundary, mark_points, points
 from pinsvm_cvx.plots.diagnostics import kkt, margin_density, margins, sensitivity, sensitivity_curve
-from pinsvm_cvx.plots.graphs import conjugate, loss
+from pinsvm_cvx.plots.graphs import conjugate, influence, loss
 from pinsvm_cvx.plots.style import journal_style, save
 
 __all__ = [
     "conjugate",
     "decision_boundary",
+    "influence",
     "journal_style",
     "kkt",
     "loss",

@@ -73,8 +73,8 @@ def kkt(model: Any, ax: Axes | None = None, *, legend: bool = True) -> Axes:
         raise ValueError("kkt needs a model that is a sum of losses, and this one has cones.")
     groups = [(name, part, *group) for name, part in parts.items() for group in part.groups]
     first, ax = groups[0][1], style.axes(ax)
-    if first.steps:
-        scale, height, graph = 1.0, "slope in the last convex step", r"$\partial L$ of the convex part"
+    if first.is_local:
+        scale, height, graph = 1.0, "slope of the convex part", r"$\partial L$ of the convex part"
     elif len(groups) > 1 or np.ptp(first.C) > 0:
         scale, height, graph = 1.0, r"$\lambda_i / C_i$", r"$\partial L(u)$"
     else:

@@ -12,10 +12,11 @@ from math import inf
 from pinsvm_cvx.duality import short
 from pinsvm_cvx.duality.program import Program
 from pinsvm_cvx.kernels import LinearSpace
+from pinsvm_cvx.losses.function import NotConic
 from pinsvm_cvx.modeling.form import Form
 from pinsvm_cvx.reporting.errors import CannotRun, SolverFailure
-from pinsvm_cvx.solvers import concave_convex, cvxpy_route
-from pinsvm_cvx.solvers.result import Fit, Options, Problem, better, why_not_native
+from pinsvm_cvx.solvers import cvxpy_route, dense, descent
+from pinsvm_cvx.solvers.result import Fit, Options, Problem, better, needs_dense_steps, why_not_native
 
 __all__ = ["Fit", "Options", "Problem", "is_native", "solve"]
 
@@ -24,12 +25,14 @@ _SECOND_OPINION_ENTRIES = 1_000_000
 
 def solve(problem: Problem, options: Options, start: Fit | None = None, by_hand: Program | None = None) -> Fit:
     """`by_hand` is a dual that a cvxpy solver is given in place of the derived one."""
+    if problem.subtracted:  # never warm: the local optimum must not depend on earlier fits
+        return descent.solve(problem, options, solve)
     if isinstance(problem, Form):
-        if problem.subtracted:  # never warm: the local optimum must not depend on earlier fits
-            return concave_convex.solve(problem, options, solve)
         problem.check_bounded()
     if not options.may_be_native:
         return cvxpy_route.solve(problem, replace(options, form=chosen_form(problem, options)), by_hand)
+    if isinstance(problem, Form) and needs_dense_steps(problem):
+        return dense.solve(problem, options)
     best: Fit | None = None
     if not (obstacle := why_not_native(problem)):
         from pinsvm_cvx.solvers import native
@@ -47,6 +50,10 @@ def solve(problem: Problem, options: Options, start: Fit | None = None, by_hand:
             best = better(best, cvxpy_route.solve(problem, replace(options, solver="clarabel", form=form), by_hand))
         except SolverFailure as error:
             failure = error
+        except NotConic:
+            if best is None:
+                raise
+            break
         if best and best.certificate.ok:
             break
     if best is None:

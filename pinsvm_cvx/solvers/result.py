@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from pinsvm_cvx.certificates import conic, short
+from pinsvm_cvx.certificates import conic, local, short
 from pinsvm_cvx.certificates.certificate import Certificate
 from pinsvm_cvx.duality.conic import ConicProblem
-from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.losses.function import Array, is_conic
 from pinsvm_cvx.modeling.form import Form
 from pinsvm_cvx.modeling.solution import Solution
 from pinsvm_cvx.runtime.arguments import number
@@ -66,12 +66,17 @@ class Fit:
     n_iter: int = 0
 
     @classmethod
-    def of(cls, problem: Problem, solution: Solution, tol: float, guess: float | None = None) -> Fit:
-        """Complete a solution and certify it. A guess at the intercept only saves time."""
-        if not isinstance(problem, Form):
+    def of(
+        cls, problem: Problem, solution: Solution, tol: float, guess: float | None = None, values: Array | None = None
+    ) -> Fit:
+        """Complete a solution and certify it. A guess at the intercept, or Φw from a certificate, only saves time."""
+        if isinstance(problem, Form):
+            solution, g = short.completed(problem, solution, guess) if values is None else (solution, values)
+            return cls(solution, (local if problem.subtracted else short).certify(problem, solution, tol, g))
+        if not problem.subtracted:
             return cls(solution, conic.certify(problem, solution, tol))
-        solution, g = short.completed(problem, solution, guess)
-        return cls(solution, short.certify(problem, solution, tol, g))
+        step = problem if solution.anchor is None else problem.at(solution.anchor)
+        return cls(solution, local.of_cones(step, conic.certify(step, solution, tol)))
 
     @property
     def intercept(self) -> float:
@@ -94,10 +99,18 @@ def why_not_native(problem: Problem) -> str:
     """What the native solver needs and this problem lacks; nothing if it takes the problem."""
     if not isinstance(problem, Form):
         return "needs a sum of elementwise losses, and this model has cones or terms that couple its rows"
-    if not problem.L.is_piecewise_quadratic:
-        return "needs a piecewise linear-quadratic loss, and this model's is not one"
+    if is_plain(problem) or needs_dense_steps(problem):
+        return ""
     if not problem.L.single:
         return "needs one loss for all rows, and this model has several"
-    if problem.D is not None or not problem.has_a_norm:
-        return "needs ‖w‖² in the objective and no free variable but an intercept"
-    return ""
+    return "needs ‖w‖² in the objective and no free variable but an intercept"
+
+
+def is_plain(problem: Form) -> bool:
+    """Whether it has one loss, a norm, and no free variable but an intercept, as the compiled methods need."""
+    return bool(problem.L.single) and problem.D is None and problem.has_a_norm
+
+
+def needs_dense_steps(problem: Form) -> bool:
+    """Whether neither the compiled methods nor cvxpy can take it."""
+    return not is_plain(problem) and not all(is_conic(L) for _, L in problem.L.groups)

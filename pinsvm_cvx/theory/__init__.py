@@ -2,6 +2,7 @@
 
 from pinsvm_cvx.theory.finding import Finding
 from pinsvm_cvx.theory.fitted import (
+    optimality,
     quantile,
     robustness,
     scatter,
@@ -13,7 +14,6 @@ from pinsvm_cvx.theory.population import bayes_rule, best_bound, calibration, ex
 from pinsvm_cvx.theory.risk import conditional_risk, least_risk, minimiser, psi
 from pinsvm_cvx.theory.sample import Sample
 from pinsvm_cvx.theory.shapes import lipschitz_constant
-from pinsvm_cvx.theory.stationarity import optimality
 from pinsvm_cvx.theory.summary import TheoryReport, report
 
 __all__ = [

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf, isfinite
 from typing import TYPE_CHECKING, Any
@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pinsvm_cvx.losses import Loss
-from pinsvm_cvx.losses.function import NotConic
 from pinsvm_cvx.reporting.text import Report, Table, table
 from pinsvm_cvx.runtime.arguments import number
-from pinsvm_cvx.theory import fitted, population, stationarity
+from pinsvm_cvx.theory import fitted, population
 from pinsvm_cvx.theory.finding import HEADERS, Finding
 from pinsvm_cvx.theory.sample import Sample
 
@@ -74,13 +73,6 @@ def _scalars(values: dict[str, Any]) -> dict[str, float | None]:
     return {name: _plain(value) for name, value in values.items() if np.ndim(value) == 0}
 
 
-def _if_solvable(check: Callable[[Loss, Sample], Finding], loss: Loss, sample: Sample) -> Finding:
-    try:
-        return check(loss, sample)
-    except NotConic:
-        return Finding(check.__name__.replace("_", " "), None, "it needs a fit, and cvxpy has no atoms for this loss")
-
-
 def report(
     loss: Loss,
     X: Any = None,
@@ -113,12 +105,12 @@ def report(
         "best_bound": population.best_bound(bounded, seed),
         "lipschitz": population.lipschitz(bounded),
         "influence": population.influence(bounded),
-        "robustness": _if_solvable(fitted.robustness, bounded, sample),
-        "quantile": _if_solvable(fitted.quantile, bounded, sample),
-        "optimality": _if_solvable(stationarity.optimality, bounded, sample),
-        "scatter": _if_solvable(fitted.scatter, bounded, sample),
-        "sparsity": _if_solvable(fitted.sparsity, bounded, sample),
-        "spread_bound": _if_solvable(fitted.spread_bound, loss, sample),
+        "robustness": fitted.robustness(bounded, sample),
+        "quantile": fitted.quantile(bounded, sample),
+        "optimality": fitted.optimality(bounded, sample),
+        "scatter": fitted.scatter(bounded, sample),
+        "sparsity": fitted.sparsity(bounded, sample),
+        "spread_bound": fitted.spread_bound(loss, sample),
     }
     setting = f"Models are fitted to {len(sample.y)} rows with C = {C:g} and the {sample.kernel.name} kernel."
     return TheoryReport(bounded, findings, setting)

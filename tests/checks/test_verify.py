@@ -32,8 +32,8 @@ def pinsvm(monkeypatch, capsys, tmp_path):
 def test_what_cannot_run_is_skipped_with_the_reason():
     report = ps.verify(ps.MarginClassifier(ps.losses.logistic()), X, y)
     assert report.ok
-    assert [attempt.status for attempt in report.attempts] == ["ok"] * 2 + ["skipped"] * 4
-    assert "lacks the cones" in str(report) and "piecewise" in str(report)
+    assert [attempt.status for attempt in report.attempts] == ["ok"] * 2 + ["skipped"] * 2 + ["ok"] * 2
+    assert "lacks the cones" in str(report)
 
 
 def test_nothing_run_is_a_failure():

@@ -27,8 +27,6 @@ from pinsvm_cvx.runtime import machine
 @given(st.integers(0, 10**6), st.sampled_from(["primal", "dual"]))
 def test_it_agrees_with_clarabel_on_random_losses_kernels_and_weights(seed, form):
     case = random_problems.random_case(seed, decades_of_C=2, decades_of_scale=0.5)
-    if isinstance(case.loss, independent.Logistic):
-        return
     native, reference = (
         clone(case.model).set_params(**route).fit(case.X, case.y, case.weights).certificate_
         for route in (dict(solver="native", form=form), dict(solver="clarabel"))

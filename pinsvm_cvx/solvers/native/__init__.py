@@ -1,4 +1,4 @@
-"""The native solver, for every piecewise linear-quadratic loss, and the rule that picks its method."""
+"""The native solver, for any loss, and the rule that picks its method."""
 
 from dataclasses import replace
 
@@ -33,7 +33,9 @@ def solve(problem: Form, options: Options, start: Fit | None) -> Fit:
 def _primal_first(run: Run, s: Array, start: Fit | None) -> None:
     if not _has_few_features(run.problem):
         s = _on_a_factor(run, s)
-        if not run.is_over:
+        if not run.is_over and run.is_curved:
+            _in_the_span(run, s, run.best)
+        elif not run.is_over:
             _working_sets(run, s, newton=True)
     elif start:
         lagrangian.solve(run, s, start.v, _warm_penalty(s, 5))
@@ -44,16 +46,46 @@ def _primal_first(run: Run, s: Array, start: Fit | None) -> None:
 def _dual_first(run: Run, s: Array, start: Fit | None) -> None:
     """Where the dual is too ill-conditioned to finish, as at large C on a kernel of low rank, the primal often can."""
     problem, space = run.problem, run.problem.space
-    if isinstance(space, LinearSpace) and sparse.issparse(space.X):
+    if run.is_curved or _has_only_free_multipliers(run):
+        _in_the_span(run, s, start)
+    elif isinstance(space, LinearSpace) and sparse.issparse(space.X):
         s, v = coordinate.solve(run, s, start.intercept if start else 0.0, 1000)
         if not run.is_over and _has_few_features(problem):
             s = lagrangian.solve(run, s, v, _warm_penalty(s, 2))
-    if not run.is_over:
+    if not (run.is_over or run.is_curved):
         _working_sets(run, s, newton=False)
     if not run.is_over and (_has_few_features(problem) or _FACTOR_BYTES * space.m**2 <= 2**20 * run.options.cache_size):
         _primal_first(run, _first_multipliers(problem, None), None)
     if run.best is None:
         run.certify(s)
+
+
+def _has_only_free_multipliers(run: Run) -> bool:
+    """Whether the loss curves everywhere, as least squares does, so that no working set could leave a row out."""
+    L = run.problem.L.single
+    assert L is not None
+    is_curved_throughout = run.problem.L.is_finite and all(p.a for p in L.pieces()) and run.pieces[:, 3].all()
+    return bool(is_curved_throughout) and not isinstance(run.problem.space, LinearSpace)
+
+
+def _in_the_span(run: Run, s: Array, start: Fit | None) -> None:
+    if start:
+        v = np.append(run.problem.y * start.solution.lam, start.intercept)
+        lagrangian.solve_in_the_span(run, s, v, _warm_penalty(s, 5))
+    else:
+        lagrangian.solve_in_the_span(run, s)
+
+
+@blas_threads.held()
+def descend(problem: Form, options: Options, start: Fit) -> Fit:
+    """Newton's steps on a smooth loss that is not convex. Each lowers the objective."""
+    run, s = Run(problem, options), np.zeros(len(problem.y))
+    if _has_few_features(problem):
+        lagrangian.solve(run, s, start.v)
+    else:
+        _in_the_span(run, s, start)
+    assert run.best is not None
+    return replace(run.best, n_iter=run.n_iter)
 
 
 def polish(problem: Form, fit: Fit, s: Array, options: Options) -> Fit:
@@ -76,6 +108,8 @@ def _faster_form(problem: Form) -> str:
     space = problem.space
     if not (isinstance(space, LinearSpace) and _has_few_features(problem)):
         return "dual"
+    if not problem.L.is_piecewise_quadratic:
+        return "primal"
     return "dual" if sparse.issparse(space.X) and space.d**3 > 500 * max(space.X.nnz, 50_000) else "primal"
 
 

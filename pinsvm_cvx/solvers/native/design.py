@@ -1,5 +1,8 @@
 """Products with chosen rows of X̃, which is X with a column of ones. No row is copied for longer than a chunk."""
 
+from collections.abc import Callable
+from functools import reduce
+
 import numpy as np
 from scipy import sparse
 from scipy.linalg import blas
@@ -10,6 +13,7 @@ from pinsvm_cvx.runtime.jit import compiled
 from pinsvm_cvx.runtime.machine import in_ranges
 
 _CHUNK = 512
+_WORTH_SHARING = 1.6e7  # work in a sum over rows that repays giving each thread a sum of its own
 
 
 @compiled
@@ -90,6 +94,13 @@ def frozen(*arrays: Array) -> tuple[Array, ...]:
     return views
 
 
+def summed(add: Callable[[Array, int, int], object], like: Array, count: int, work: float) -> Array:
+    """The total of add(out, start, stop) over range(count), where each thread has an `out` of zeros to itself."""
+    parts: dict[int, Array] = {}
+    in_ranges(lambda i, j: add(parts.setdefault(i, np.zeros_like(like)), i, j), count, work)
+    return reduce(np.add, (parts[start] for start in sorted(parts)))
+
+
 class Design:
     """X̃, dense or sparse. A vector v is (w, b)."""
 
@@ -107,7 +118,12 @@ class Design:
 
     def add_sum(self, rows: Array, c: Array, r: Array) -> None:
         """Add Xᵀc to the first d entries of r."""
-        (_sparse_sum if self.is_sparse else _dense_sum)(*self.arrays, rows, c, r)
+        loop = _sparse_sum if self.is_sparse else _dense_sum
+        if len(rows) * self.row_work < _WORTH_SHARING:
+            loop(*self.arrays, rows, c, r)
+            return
+        work = np.count_nonzero(c != 0) * self.row_work
+        r += summed(lambda out, i, j: loop(*self.arrays, rows[i:j], c[i:j], out), r, len(rows), work)
 
     def add_outer(self, rows: Array, weights: Array, H: Array) -> None:
         """Add X̃ᵀ diag(weights) X̃ to the upper triangle of H."""

@@ -2,6 +2,7 @@
 
 Each round minimises the primal with the loss smoothed about the current multipliers, takes the result's
 multipliers as the next centre, and sharpens the smoothing. A large problem starts from a sample of its rows.
+A loss without kinks needs no smoothing, and the method is then Newton's own.
 """
 
 from math import inf, sqrt
@@ -10,7 +11,9 @@ import numpy as np
 
 from pinsvm_cvx.kernels import LinearSpace
 from pinsvm_cvx.losses.function import EPS, Array
+from pinsvm_cvx.solvers.native.curved import UNSMOOTHED, CurvedNewton, LinearNewton
 from pinsvm_cvx.solvers.native.design import Design
+from pinsvm_cvx.solvers.native.kernel_newton import KernelNewton
 from pinsvm_cvx.solvers.native.newton import Newton, Rows
 from pinsvm_cvx.solvers.native.run import Run
 from pinsvm_cvx.solvers.native.smoothing import within_reach
@@ -18,6 +21,8 @@ from pinsvm_cvx.solvers.native.smoothing import within_reach
 _THINNING = 5  # each sample has this many times the rows of the one before
 _WORTH_SCREENING = 40_000  # entries of X
 _MOST_IDLE_ROUNDS = 12
+_MOST_UNSMOOTHED_STEPS = 400
+_MOST_REFUSALS = 4  # certificates that fail where the gradient said that they would hold
 
 
 def solve(run: Run, s: Array, v: Array | None = None, t: float = 0.5) -> Array:
@@ -27,23 +32,78 @@ def solve(run: Run, s: Array, v: Array | None = None, t: float = 0.5) -> Array:
     design = Design(problem.space.X)
     if v is None:  # at large C the usual t is a hard margin at once, from which Newton's method crawls
         t = min(t, 1e3 / max(problem.C.max() * problem.radius**2, 1e-300))
-    newton = Newton(run, design, np.zeros(design.d + 1) if v is None else v, t)
-    reach: Array | float = _from_samples(run, newton, s) if v is None else inf
-    rows = _started(newton, np.arange(m), problem.C, s)
+    newton = (LinearNewton if run.is_curved else Newton)(run, design, np.zeros(design.d + 1) if v is None else v, t)
+    if isinstance(newton, CurvedNewton):
+        return _curved(newton, s, from_samples=v is None)
+    reach = _from_samples(run, newton, s) if v is None else inf
+    return _rounds(newton, _started(newton, np.arange(m), problem.C, s), reach)
+
+
+def solve_in_the_span(run: Run, s: Array, v: Array | None = None, t: float = 0.5) -> Array:
+    """As `solve`, for any kernel: v holds the coefficients of the rows in w, and b."""
+    problem = run.problem
+    t = t if v is not None else min(t, 1e3 / max(problem.C.max() * problem.radius**2, 1e-300))
+    return _curved(KernelNewton(run, np.zeros(len(s) + 1) if v is None else v, t), s, from_samples=False)
+
+
+def _curved(newton: CurvedNewton, s: Array, from_samples: bool) -> Array:
+    """Without smoothing if the loss has no kinks. Where it turns so sharply that this fails, with smoothing."""
+    run, t, is_smooth = newton.run, newton.t, newton.polyline.is_smooth
+    newton.t = UNSMOOTHED if is_smooth else t
+    if from_samples:
+        _from_samples(run, newton, s)
+    rows = _started(newton, np.arange(len(s)), run.problem.C, s)
+    if is_smooth:
+        _unsmoothed(newton, rows)
+        if run.is_over or not newton.polyline.is_convex:
+            return rows.s
+        newton.t = t
+        newton.memory.pairs.clear()
+        newton.recentre(rows)
+    return _rounds(newton, rows, inf)
+
+
+def _unsmoothed(newton: CurvedNewton, rows: Rows) -> None:
+    run, refusals = newton.run, 0
+    goal = run.tol / 2
+    newton.respond(rows)
+    for steps in range(_MOST_UNSMOOTHED_STEPS + 1):
+        shortfall = newton.shortfall(rows)
+        run.note("Newton", shortfall, len(rows.s))
+        if (
+            (shortfall > goal or newton.has_drifted(rows))
+            and steps < _MOST_UNSMOOTHED_STEPS
+            and not run.is_over
+            and newton.step(rows)
+        ):
+            continue
+        if newton.keeps_unit_steps and newton.memory.pairs and not run.is_over:
+            newton.memory.pairs.clear()
+            newton.step(rows)
+        newton.certify(rows)
+        if run.is_over or refusals == _MOST_REFUSALS:
+            return
+        goal, refusals = min(goal, shortfall) / 5, refusals + 1
+        newton.refine(rows)
+
+
+def _rounds(newton: Newton, rows: Rows, reach: Array | float) -> Array:
+    run, m = newton.run, len(rows.s)
     goal, least, idle = 0.7 * run.tol, inf, 0
-    smooth = bool(run.pieces[:, 3].all())
+    smooth = not run.is_curved and bool(run.pieces[:, 3].all())
     while True:
         before = rows.u.copy()
         steps = _round(newton, rows, reach)
-        w, r = newton.v[:-1], newton.r[:-1]
         estimate = newton.moved / (rows.C @ np.abs(rows.s) or 1.0)  # a cheap screen: the gap is of this order or more
         if estimate <= 30 * run.tol or run.n_iter > 100:
-            estimate = run.estimate(rows.u, rows.s, newton.v[-1], float(w @ w), float(r @ r))
+            estimate = newton.estimate(rows)
             least, idle = (estimate, 0) if estimate < 0.8 * least else (least, idle + 1)
+            if idle:
+                newton.refine(rows)
         run.note("Newton", estimate, int(np.count_nonzero(rows.theta)))
         if estimate <= goal or run.is_over or idle > _MOST_IDLE_ROUNDS:
             del before
-            run.certify(rows.s, w, newton.v[-1])
+            newton.certify(rows)
             if run.is_over or idle > _MOST_IDLE_ROUNDS:
                 return rows.s
             goal, idle, before = goal / 4, idle + 2, rows.u.copy()
@@ -116,6 +176,8 @@ def _round(newton: Newton, rows: Rows, reach: Array | float) -> int:
 def _near(newton: Newton, rows: Rows, reach: Array | float) -> Array | None:
     """The rows within reach of a kink, unless they are most rows, or too few to bring yᵀλ to zero."""
     m, pieces = len(rows.u), newton.run.pieces
+    if isinstance(newton, CurvedNewton):  # the multipliers of curved pieces all move
+        return None
     if m * newton.d <= _WORTH_SCREENING or (isinstance(reach, float) and reach == inf):
         return None
     near = np.zeros(m, bool)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.solvers.native.cholesky import cholesky
-from pinsvm_cvx.solvers.native.design import Design
 from pinsvm_cvx.solvers.native.run import Run
 from pinsvm_cvx.solvers.native.smoothing import line_search, respond, reweigh, tally, to_sigma, with_walls
+from pinsvm_cvx.solvers.result import Fit
 
 
 @dataclass(eq=False)
@@ -37,14 +39,30 @@ class Newton:
     theirs, and r does not carry the round-off of Xᵀc, which at large C exceeds w itself.
     """
 
-    def __init__(self, run: Run, design: Design, v: Array, t: float) -> None:
+    def __init__(self, run: Run, design: Any, v: Array, t: float) -> None:
         self.run, self.design, self.v, self.t = run, design, v, t
         self.d, self.balanced = design.d, run.problem.has_intercept
-        self.r, self.H = np.zeros(len(v)), np.zeros((len(v), len(v)))
-        self.ridge = np.ones(len(v))
+        self.r, self.ridge = np.zeros(len(v)), np.ones(len(v))
         self.ridge[-1] = 0
-        self.pieces = with_walls(run.pieces, max(1.0, len(run.problem.y) / (20 * len(v))))
+        self.pieces = self._pieces()
         self.error = self.moved = 0.0
+
+    def _pieces(self) -> Array:
+        return with_walls(self.run.pieces, max(1.0, len(self.run.problem.y) / (20 * len(self.v))))
+
+    @cached_property
+    def H(self) -> Array:
+        return np.zeros((len(self.v), len(self.v)))
+
+    def estimate(self, rows: Rows) -> float:
+        w, r = self.v[:-1], self.r[:-1]
+        return self.run.estimate(rows.u, rows.s, self.v[-1], float(w @ w), float(r @ r))
+
+    def certify(self, rows: Rows) -> Fit:
+        return self.run.certify(rows.s, self.v[:-1], self.v[-1])
+
+    def refine(self, rows: Rows) -> None:
+        """Make the loops' table of the loss exact at these rows. That of a piecewise quadratic loss already is."""
 
     def recentre(self, rows: Rows) -> None:
         to_sigma(self.pieces, rows.s, rows.centre)
@@ -97,7 +115,7 @@ class Newton:
             return 0.0
         du, s = self.design.margins(rows.index, rows.y, dv), np.empty(len(rows.s))
         state = (rows.C, rows.centre, rows.u, du, rows.s, s, rows.theta)
-        alpha = line_search(self.pieces, self.t, *state, descent, float(dw @ dw))
+        alpha = line_search(self.pieces, self.t, *state, descent, float(dw @ dw), 0.05)
         self.v += alpha * dv
         r -= alpha * dw
         self._accept(rows, s)
@@ -107,7 +125,10 @@ class Newton:
         dc = np.empty(len(s))
         excess, moved, curvature = tally(self.pieces, rows.y, rows.C, rows.centre, rows.s, s, rows.theta, dc)
         self.design.add_sum(rows.index, dc, self.r)
-        rows.s, r_w = s, self.r[:-1]
+        rows.s = s
         self.r[-1] += excess * self.balanced
-        self.error = float(r_w @ r_w) + self.r[-1] ** 2 / (self.t * (curvature + rows.C[0]))
+        self.error = self._norm_squared(self.r[:-1]) + self.r[-1] ** 2 / (self.t * (abs(curvature) + rows.C[0]))
         self.moved = moved / self.t
+
+    def _norm_squared(self, r: Array) -> float:
+        return float(r @ r)

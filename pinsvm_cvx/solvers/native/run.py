@@ -21,8 +21,10 @@ class Run:
         L = problem.L.single
         assert L is not None
         self.problem, self.options, self.tol = problem, options, options.tol
-        # All that the compiled loops know of the loss: on the piece [low, high] of L*, u = u₀ + βs.
+        # What the compiled loops know of a piecewise quadratic loss: on the piece [low, high] of L*, u = u₀ + βs.
         self.pieces = np.array([(p.low, p.high, p.b, 2 * p.a) for p in L.conjugate().pieces()])
+        # Any other loss is known by its polyline.
+        self.is_curved = not L.pieces() or bool(problem.subtracted)
         self.n_iter = 0
         self.unit = inf  # what the last estimate measured the gap against
         self.best: Fit | None = None
@@ -51,7 +53,10 @@ class Run:
     def certify(self, s: Array, w: Array | None = None, b: float | None = None) -> Fit:
         """Certify s with w(λ) or, in the linear case, a w of its own. b is a guess at the best intercept."""
         lam = self.problem.lam(self.problem.balanced(s))
-        fit = Fit.of(self.problem, Solution(None if w is None else w.copy(), None, lam), self.tol, b)
+        return self.judge(Solution(None if w is None else w.copy(), None, lam), b)
+
+    def judge(self, solution: Solution, b: float | None = None) -> Fit:
+        fit = Fit.of(self.problem, solution, self.tol, b)
         self.best = better(self.best, fit)
         self.options.say(f"certificate after {self.n_iter} iterations: worst measure {fit.certificate.worst:.1e}")
         return fit

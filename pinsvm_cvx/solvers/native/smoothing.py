@@ -3,12 +3,17 @@
 The few rows at a spread bound hold back all the others, so their multipliers are huge. On those outer pieces of
 L*, the walls, s is therefore measured in larger units: the centre and the distance from it are in σ, where
 s = edge + κ(σ − edge). `pieces` has a row (low, high, u₀, β, edge, κ) per piece, with u = u₀ + βs.
+
+For a loss that is not piecewise quadratic, `pieces` instead has a row (u, s) for each vertex of its polyline.
 """
 
 import numpy as np
 
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.runtime.jit import compiled, exact
+
+_VERTEX = 2  # the length of a row of `pieces` that is a vertex
+_BLOCK = 256  # rows that are looked up together
 
 
 def with_walls(pieces: Array, kappa: float) -> Array:
@@ -22,7 +27,7 @@ def with_walls(pieces: Array, kappa: float) -> Array:
 def to_sigma(pieces: Array, s: Array, sigma: Array) -> None:
     for i in range(len(s)):
         sigma[i] = s[i]
-    for k in range(len(pieces)):
+    for k in range(len(pieces) if pieces.shape[1] > _VERTEX else 0):
         low, high, edge, kappa = pieces[k, 0], pieces[k, 1], pieces[k, 4], pieces[k, 5]
         if kappa != 1:
             for i in range(len(s)):
@@ -30,8 +35,38 @@ def to_sigma(pieces: Array, s: Array, sigma: Array) -> None:
 
 
 @exact
+def _look_up(
+    vertices: Array, t: float, centre: Array, u: Array, du: Array, alpha: float, s: Array, theta: Array
+) -> None:
+    """Find the segment on which u + s/t is the row's u + s̄/t. Many rows bisect in step, which vectorises."""
+    n, size, softness = len(vertices) - 1, 1, 1 / t
+    while size < n:
+        size *= 2
+    knots, gains = np.full(size, np.inf), np.empty(n)
+    for k in range(n):
+        run, rise = vertices[k + 1, 0] - vertices[k, 0], vertices[k + 1, 1] - vertices[k, 1]
+        knots[k], gains[k] = vertices[k, 0] + vertices[k, 1] * softness, rise / (t * run + rise)
+    z, places = np.empty(_BLOCK), np.empty(_BLOCK, np.uintp)
+    for start in range(0, len(s), _BLOCK):
+        first, count, half = np.uintp(start), np.uintp(min(_BLOCK, len(s) - start)), np.uintp(size // 2)
+        for j in range(count):
+            z[j], places[j] = u[first + j] + alpha * du[first + j] + centre[first + j] * softness, 0
+        while half:
+            for j in range(count):
+                places[j] += half * np.uintp(knots[places[j] + half] <= z[j])
+            half >>= np.uintp(1)
+        for j in range(count):
+            i, at = first + j, min(places[j], np.uintp(n - 1))
+            beyond = (centre[i] - vertices[at, 1]) + t * ((u[i] - vertices[at, 0]) + alpha * du[i])
+            s[i], theta[i] = vertices[at, 1] + gains[at] * beyond, gains[at]
+
+
+@exact
 def respond(pieces: Array, t: float, centre: Array, u: Array, du: Array, alpha: float, s: Array, theta: Array) -> None:
     """Fill in s at u + α·du, exactly on a kink of L* where it rests on one, and θ = ds/du ÷ t."""
+    if pieces.shape[1] == _VERTEX:
+        _look_up(pieces, t, centre, u, du, alpha, s, theta)
+        return
     for k in range(len(pieces)):
         low, high, u0, shrink = pieces[k, 0], pieces[k, 1], pieces[k, 2], 1 / (1 + t * pieces[k, 3])
         edge, gain = pieces[k, 4], shrink * pieces[k, 5]
@@ -54,15 +89,18 @@ def _derivatives(C: Array, du: Array, s_before: Array, s: Array, theta: Array) -
 @exact
 def line_search(
     pieces: Array, t: float, C: Array, centre: Array, u: Array, du: Array, s_before: Array, s: Array, theta: Array,
-    descent: float, curvature: float,
+    descent: float, curvature: float, slack: float,
 ) -> float:  # fmt: skip
-    """Find where −descent + α·curvature + Σ C_i du_i (s_i(α) − s_i(0)) nearly vanishes, and move u, s and θ there."""
+    """Find where −descent + α·curvature + Σ C_i du_i (s_i(α) − s_i(0)) nearly vanishes, and move u, s and θ there.
+
+    It is near enough at `slack` times its first value.
+    """
     alpha, low, high = 1.0, 0.0, np.inf
     for trial in range(60):
         respond(pieces, t, centre, u, du, alpha, s, theta)
         first, second = _derivatives(C, du, s_before, s, theta)
         slope = first + alpha * curvature - descent
-        if abs(slope) <= 0.05 * descent or trial == 59:
+        if abs(slope) <= slack * descent or trial == 59:
             break
         low, high = (alpha, high) if slope < 0 else (low, alpha)
         guess = alpha - slope / (curvature + t * second)

@@ -1,0 +1,229 @@
+"""Newton's steps for a loss that is given by its polyline, so that the curvature of every row changes at every step."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from math import inf, sqrt
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from pinsvm_cvx.losses.function import EPS, Array
+from pinsvm_cvx.losses.polyline import polyline_of
+from pinsvm_cvx.modeling.solution import Solution
+from pinsvm_cvx.solvers.native.cholesky import cholesky
+from pinsvm_cvx.solvers.native.newton import Newton, Rows
+from pinsvm_cvx.solvers.native.quasi_newton import Memory
+from pinsvm_cvx.solvers.native.run import Run
+from pinsvm_cvx.solvers.native.smoothing import line_search, respond
+from pinsvm_cvx.solvers.result import Fit
+
+UNSMOOTHED = 2.0**100  # the t at which the smoothing is lost in round-off
+_CONCAVE_SHARE = 0.1  # a row of negative curvature counts with this share of its size, which keeps steps finite
+_LONGEST_MOVE = 1.0  # of a typical u in one step on a loss that is not convex, in units of the targets
+_ROWS_PER_COLUMN = 400  # suffice for a Hessian whose steps gain more than a digit each
+_STEPS_PER_FEATURE = 1 / 40  # a dense Hessian costs as much as this many steps
+
+
+class CurvedNewton(Newton, ABC):
+    """Steps along directions that need not be exactly Newton's."""
+
+    keeps_unit_steps = False
+
+    def __init__(self, run: Run, design: Any, v: Array, t: float) -> None:
+        self.polyline = polyline_of(run.problem.L.single, *(H for _, H in run.problem.subtracted))
+        self.exact, self.memory = self.polyline, Memory()  # `exact` is the polyline with the vertices of `refine`
+        super().__init__(run, design, v, t)
+
+    def _pieces(self) -> Array:
+        return self.polyline.vertices
+
+    @property
+    def is_unsmoothed(self) -> bool:
+        return self.t >= UNSMOOTHED
+
+    @abstractmethod
+    def _direction(self, rows: Rows) -> tuple[Array, Array, Array, float]:
+        """The step as `Memory` holds it, its changes dv and du, and ‖dw‖²."""
+
+    @abstractmethod
+    def shortfall(self, rows: Rows) -> float:
+        """About the certificate's worst measure, from r alone, where the loss is not smoothed."""
+
+    def has_drifted(self, rows: Rows) -> bool:
+        """Whether u must be computed afresh, as the next step then does."""
+        return False
+
+    def refine(self, rows: Rows) -> None:
+        self.exact = self.polyline.through(rows.u)
+        self.pieces = self.exact.vertices
+        self.respond(rows)
+
+    def _curvatures(self, rows: Rows) -> Array:
+        return rows.C * (
+            rows.theta if self.polyline.is_convex else np.maximum(rows.theta, -_CONCAVE_SHARE * rows.theta)
+        )
+
+    def minimise(self, rows: Rows, most: int = 100) -> int:
+        for steps in range(1, most + 1):  # noqa: B007
+            descent = self.step(rows)
+            if self.is_unsmoothed:  # these rows are a sample, whose own error is as large as this
+                if descent <= 0.3 * len(self.v) * (rows.C @ np.abs(rows.s)) / len(rows.s):
+                    break
+            elif self.is_settled or descent <= EPS * self.moved or self.run.is_over:
+                break
+        return steps
+
+    def step(self, rows: Rows) -> float:
+        """Take one step. Gives about twice the fall of the objective, and 0 if it cannot fall."""
+        self.run.n_iter += 1
+        step, dv, du, curvature = self._direction(rows)
+        before, s = self.r.copy(), np.empty(len(rows.s))
+        descent, alpha = float(step[: len(before)] @ before), 0.0
+        if 0 < descent < inf and self.polyline.is_convex:
+            state = (rows.C, rows.centre, rows.u, du, rows.s, s, rows.theta)
+            alpha = line_search(self.pieces, self.t, *state, descent, curvature, 0.3 if self.is_unsmoothed else 0.05)
+        elif 0 < descent < inf:
+            alpha = self._downhill(rows, du, s, descent, curvature)
+        if not alpha:
+            had_memory = bool(self.memory.pairs)
+            self.memory.pairs.clear()
+            return self.step(rows) if had_memory else 0.0
+        self.v += alpha * dv
+        self.r -= alpha * dv * self.ridge
+        self._accept(rows, s)
+        if self.is_unsmoothed and not (self.keeps_unit_steps and self.polyline.is_convex):
+            self.memory.add(alpha * step, before - self.r)
+        return alpha * descent
+
+    def _downhill(self, rows: Rows, du: Array, s: Array, descent: float, curvature: float) -> float:
+        """A step length at which a loss that is not convex gives a lower objective; u, s and θ move there."""
+
+        def change(alpha: float) -> tuple[float, float]:
+            """Of the objective; and its derivative there."""
+            respond(self.pieces, self.t, rows.centre, rows.u, du, alpha, s, rows.theta)
+            beyond_tangent = rows.C @ (self.exact.at(rows.u + alpha * du)[0] - start - alpha * du * rows.s)
+            slope = (rows.C * du) @ (s - rows.s) + alpha * curvature - descent
+            return beyond_tangent + alpha * (alpha * curvature / 2 - descent), slope
+
+        start = self.exact.at(rows.u)[0]
+        noise = 16 * EPS * float(rows.C @ np.abs(start))
+        longest = _LONGEST_MOVE * (self.run.problem.target_size or 1.0) / (np.abs(du).mean() + 1e-300)
+        alpha = min(1.0, longest)
+        for _ in range(40):
+            rise, slope = change(alpha)
+            if rise <= noise - 1e-2 * alpha * descent and slope < descent:
+                break
+            alpha /= 3
+        else:
+            change(0.0)
+            return 0.0
+        while slope < -0.7 * descent and 3 * alpha <= longest:  # still as steep: the loss is concave along here
+            further, slope = change(3 * alpha)
+            if further >= rise:
+                change(alpha)
+                break
+            alpha, rise = 3 * alpha, further
+        rows.u += alpha * du
+        return alpha
+
+    def _certified(self, s: Array, w: Array | None, b: float) -> Fit:
+        run, problem = self.run, self.run.problem
+        if not self.is_unsmoothed:
+            return run.certify(s, w, b)
+        lam = problem.lam(problem.balanced(s) if self.polyline.is_convex and w is None else s)
+        if self.balanced and (total := np.abs(lam).sum()) and not self.polyline.is_convex:
+            lam = lam - problem.y * np.abs(lam) * (problem.imbalance(lam)[0] / total)
+        return run.judge(Solution(w, np.array([b] * self.balanced), lam))
+
+
+class LinearNewton(CurvedNewton):
+    """In v = (w, b). Without smoothing, a Hessian is taken from a sample of the rows and serves for several steps."""
+
+    def __init__(self, run: Run, design: Any, v: Array, t: float) -> None:
+        super().__init__(run, design, v, t)
+        self.factor: Array | None = None
+        self.sample: tuple[int, Array] | None = None  # the stride between the factor's rows, and their weights
+        self.last_step: Array | None = None
+        self.may_extrapolate = True  # until that has failed once
+        self.age, self.descents = 0, [inf, inf]  # steps since the Hessian was taken, and the last two slopes
+
+    def start(self, rows: Rows, c: Array) -> None:
+        super().start(rows, c)
+        self.sample = None
+        self.memory.pairs.clear()
+        self.descents = [inf, inf]
+
+    def _hessian_cost(self, rows: Rows) -> float:
+        """In steps."""
+        share, step = min(1.0, _ROWS_PER_COLUMN * len(self.v) / len(rows.s)), len(rows.s) * self.design.row_work
+        return share * _STEPS_PER_FEATURE * self.design.row_work / 6 + len(self.v) ** 3 / (20 * step + 1e6)
+
+    def _factorise(self, rows: Rows, D: Array) -> None:
+        stride = max(1, int(np.count_nonzero(D) / (_ROWS_PER_COLUMN * len(self.v)))) if self.is_unsmoothed else 1
+        stride = 1 if self.factor is not None and self.descents[1] > self.descents[0] / 4 and self.age > 3 else stride
+        index, weights = (np.ascontiguousarray(x[::stride]) for x in (rows.index, D))
+        self.H.fill(0)
+        self.sample = stride, weights * (D.sum() / (weights.sum() or 1.0))
+        self.design.add_outer(index, self.sample[1], self.H)
+        n = self.d + self.balanced
+        self.factor, self.age = cholesky(lambda: self.t * self.H[:n, :n], self.ridge[:n]), 0
+        if self.polyline.is_convex:
+            self.memory.pairs.clear()
+
+    def _direction(self, rows: Rows) -> tuple[Array, Array, Array, float]:
+        D, cost = self._curvatures(rows), self._hessian_cost(rows)
+        is_slow = self.descents[1] < inf and self.descents[1] > self.descents[0] / 100
+        if self.balanced and not D.any():  # no curvature in b: move it alone, until some row gives it some
+            is_unbalanced = abs(self.r[-1]) > 1e-12 * (rows.C @ np.abs(rows.s))
+            dv = np.sign(self.r) * (1 - self.ridge) if is_unbalanced else self.r * self.ridge
+        else:
+            is_due = (cost < 4 or self.age >= 2 * cost) if self.factor is None else (is_slow and self.age >= cost)
+            is_due |= self.sample is None and cost < 4
+            if is_due or not self.is_unsmoothed:
+                self._factorise(rows, D)
+            dv = self.memory.direction(self.r, lambda r: self._solve(r, D))
+        self.age, self.descents = self.age + 1, [self.descents[1], float(dv @ self.r)]
+        return dv, dv, self.design.margins(rows.index, rows.y, dv), float(dv[:-1] @ dv[:-1])
+
+    def _solve(self, r: Array, D: Array) -> Array:
+        if self.factor is not None:
+            dv = np.zeros(len(r))
+            dv[: len(self.factor)] = lapack.dpotrs(self.factor, r[: len(self.factor)], 1)[0]
+            return dv
+        # Until a Hessian is worth its cost, the features are taken as uncorrelated and alike.
+        total = self.t * D.sum() or 1.0
+        diagonal = np.append(np.full(self.d, 1 + total * self.run.problem.space.radii[0] ** 2 / self.d), total)
+        if self.memory.pairs:
+            _, fall, curvature = self.memory.pairs[-1]
+            diagonal *= fall @ (fall / diagonal) / curvature
+        return r / diagonal
+
+    def shortfall(self, rows: Rows) -> float:
+        """The lesser of those of the multipliers as they are, and after the last step that `certify` can give them."""
+        problem, w, r = self.run.problem, self.v[:-1], self.r
+        lam = problem.lam(rows.s)
+        residual = sqrt(r[:-1] @ r[:-1]) + abs(r[-1]) * problem.space.radii[0] / sqrt(self.d)
+        size, total = max(sqrt(w @ w), problem.radius * sqrt(lam @ lam), 1e-300), blas.dasum(lam) + 1e-300
+        unit = total * min(problem.target_size or inf, problem.radius * size or 1.0)
+        plain, self.last_step = max(residual / size, abs(r[-1]) / total, residual**2 / (w @ w + unit)), None
+        if self.sample and self.polyline.is_convex and self.may_extrapolate:
+            dv = self._solve(r, rows.C)
+            if (slack := (self.sample[0] + 1) * float(dv @ r) / unit) < plain:
+                self.last_step = dv
+                return slack
+        return plain
+
+    def certify(self, rows: Rows) -> Fit:
+        """A last step moves only the multipliers of the Hessian's own rows, and along their tangents.
+
+        That makes w(λ) = w exactly, at a cost in the gap that is of second order, and saves passes over the data.
+        """
+        s, v = rows.s, self.v.copy()
+        if self.is_unsmoothed and self.sample and self.last_step is not None:
+            (stride, weights), s, self.may_extrapolate = self.sample, s.copy(), False
+            index, y = (np.ascontiguousarray(x[::stride]) for x in (rows.index, rows.y))
+            s[::stride] += self.t * weights * self.design.margins(index, y, self.last_step) / rows.C[::stride]
+            v += self.last_step
+        return self._certified(s, v[:-1], v[-1])

@@ -1,0 +1,68 @@
+"""Products with K for an iterative method: from its lower triangle if that fits and is faster to read than to compute.
+
+Work is counted, in nanoseconds of a model machine, rather than timed, so that a fit is repeatable.
+"""
+
+from math import sqrt
+
+import numpy as np
+from scipy import sparse
+
+from pinsvm_cvx.kernels import GramSpace, LinearSpace, Space
+from pinsvm_cvx.kernels.tiles import TiledSpace
+from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.runtime.jit import compiled
+from pinsvm_cvx.runtime.machine import check_stop
+from pinsvm_cvx.solvers.native.design import summed
+
+MULTIPLY_ADD, BYTE = 0.002, 0.02  # nanoseconds, for each byte of a number
+_BAND = 256  # rows that are computed at a time
+
+
+@compiled
+def _multiply(lower: Array, starts: Array, c: Array, out: Array, first: int, last: int) -> None:
+    """Add the part of Kc that is due to rows first to last of the lower triangle, and to their mirror images."""
+    for i in range(first, last):
+        row, own, total = lower[starts[i] : starts[i] + i], c[i], lower[starts[i] + i] * c[i]
+        for j in range(len(row)):
+            total += row[j] * c[j]
+            out[j] += row[j] * own
+        out[i] += total
+
+
+class Products:
+    """Kc in the precision `dtype`, at `cost` each. It holds `nbytes`, which are at most `room`."""
+
+    def __init__(self, space: Space, dtype: type, room: float) -> None:
+        self.space, self.dtype, m, size = space, dtype, space.m, np.dtype(dtype).itemsize
+        self.cost, self.nbytes = _cost_of_computing(space, size), 0
+        widths = np.minimum((np.arange(m) // _BAND + 1) * _BAND, m)
+        needed = size * int(widths.sum())
+        if 1.5 * BYTE * needed < self.cost and needed + 16 * _BAND * m <= room:
+            self.cost, self.nbytes = BYTE * needed, needed
+            self.starts = np.cumsum(widths) - widths
+            self.lower: Array = np.empty(needed // size, dtype)
+            for start in range(0, m, _BAND):
+                check_stop()
+                band = space.band(start, min(start + _BAND, m), dtype)
+                self.lower[self.starts[start] :][: band.size].reshape(band.shape)[:] = band
+
+    def __call__(self, c: Array) -> Array:
+        if not self.nbytes:
+            return self.space.combine(c, self.dtype)
+        c, m = c.astype(self.dtype), len(c)
+
+        def add(out: Array, first: int, last: int) -> None:
+            """Later rows are longer, so equal shares of the triangle end at square roots."""
+            _multiply(self.lower, self.starts, c, out, round(sqrt(m * first)), round(sqrt(m * last)))
+
+        return summed(add, c, m, len(self.lower)).astype(float, copy=False)
+
+
+def _cost_of_computing(space: Space, size: int) -> float:
+    """Of one product, from values of `size` bytes that are not kept."""
+    if isinstance(space, LinearSpace):
+        return 2.0 * space.X.nnz if sparse.issparse(space.X) else 16 * BYTE * space.X.size
+    if isinstance(space, TiledSpace):
+        return MULTIPLY_ADD / 2 * size * (space.X.shape[1] + 6) * space.m**2
+    return (16 * BYTE if isinstance(space, GramSpace) else 10.0) * space.m**2
