@@ -8,6 +8,10 @@ class BadNumber(ValueError):
     """An argument is not a number in its range."""
 
 
+class WatchedFloat(float):
+    """The base of floats that record what is done with them. `number` hands them on as they are."""
+
+
 def number(
     name: str,
     value: object,
@@ -20,7 +24,7 @@ def number(
 ) -> float:
     """Return `value` as a float, or raise an error that names the argument and its range."""
     if isinstance(value, Real) and not isinstance(value, bool):
-        x = float(value)
+        x = value if isinstance(value, WatchedFloat) else float(value)
         is_inside = (x > above or above == -inf) and (x < below or below == inf)
         if is_inside and least <= x <= most and not (finite and isinf(x)):
             return x
