@@ -11,26 +11,34 @@ _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
     "omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
 )
-_LETTERS = {name: name for name in _GREEK.split()} | {"lam": "lambda", "eps": "epsilon"}
-_LETTERS |= {
-    unicodedata.lookup(
+GREEK = {
+    name: unicodedata.lookup(
         f"GREEK {'SMALL' if name.islower() else 'CAPITAL'} LETTER {name.upper().replace('MBD', 'MD')}"
-    ): name
+    )
     for name in _GREEK.split()
 }
+_LETTERS = {spelling: name for name, letter in GREEK.items() for spelling in (name, letter)}
+_LETTERS |= {"lam": "lambda", "eps": "epsilon"}
 _PRECEDENCE = {"if": 0, "or": 1, "and": 2, "<": 3, "<=": 3, "+": 4, "-": 4, "*": 5, "/": 5, "negative": 5, "^": 6}
 _TIGHTEST = 7
+
+
+def letter_and_index(name: str) -> tuple[str, str] | None:
+    """("tau", "1") for tau1, tau_1 and τ1; None for a name that is a word."""
+    match = re.fullmatch(r"([^_\d]+)(?:_?([0-9]+)|_([A-Za-z]+))?", name)
+    if match and (match[1] in _LETTERS or re.fullmatch("[A-Za-z]", match[1])):
+        return _LETTERS.get(match[1], match[1]), match[2] or match[3] or ""
+    return None
 
 
 def symbol(name: str, write: Notation) -> str:
     """In LaTeX, tau1 and tau_1 are τ with an index."""
     if not write.latex:
         return name
-    match = re.fullmatch(r"([^_\d]+)(?:_?([0-9]+)|_([A-Za-z]+))?", name)
-    if match and (match[1] in _LETTERS or re.fullmatch("[A-Za-z]", match[1])):
-        index = match[2] or match[3]
-        return (f"\\{_LETTERS[match[1]]}" if match[1] in _LETTERS else match[1]) + (f"_{{{index}}}" if index else "")
-    return rf"\text{{{latex_text(name)}}}"
+    if not (found := letter_and_index(name)):
+        return rf"\text{{{latex_text(name)}}}"
+    letter, index = found
+    return (f"\\{letter}" if letter in GREEK else letter) + (f"_{{{index}}}" if index else "")
 
 
 def cases(term: Term, write: Notation) -> list[tuple[str, str]]:
