@@ -1,0 +1,11 @@
+"""The dual in symbols. SymPy is slow to import, so import these modules late.
+
+probes, tracing   call the declaration at several sizes and values of its parameters
+recognition       names each constant of those calls: τ, 1/m, y
+reading           gives the primal as an indexed formula, in the terms of `algebra`
+reduction         eliminates the slacks, which leaves functions of affine expressions
+lagrange          gives the dual and the optimality conditions, with the conjugates of `pieces`
+evaluation        turns any of these formulas into cvxpy, and `checking` holds them to the declared problem
+rendering         turns the same formulas into text or LaTeX, and `document` puts them in order
+derivation        runs these steps
+"""

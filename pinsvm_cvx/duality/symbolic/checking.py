@@ -1,0 +1,178 @@
+"""Holding every formula of a derivation to the declared problem, on data and values that it was not read from."""
+
+from __future__ import annotations
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from pinsvm_cvx.duality.symbolic import algebra as al
+from pinsvm_cvx.duality.symbolic.algebra import Letter, NoShortForm, Problem, Relation
+from pinsvm_cvx.duality.symbolic.evaluation import Evaluator
+from pinsvm_cvx.duality.symbolic.lagrange import Duality, Implication, Subgradient
+from pinsvm_cvx.duality.symbolic.probes import Probe
+from pinsvm_cvx.duality.symbolic.reduction import Reduced
+from pinsvm_cvx.modeling.explicit import Explicit
+from pinsvm_cvx.modeling.statement import Part
+
+VALUE_TOLERANCE = 1e-6  # of optimal values, relative to 1 + their size
+POINT_TOLERANCE = 2e-3  # an interior-point solver finds a point to about the root of its gap
+_CLEARLY = 10 * POINT_TOLERANCE  # by how much a strict inequality must hold to count as a premise
+_ATTEMPTS: list[tuple[str, dict[str, float]]] = [
+    *((cp.CLARABEL, dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), tol)) for tol in (1e-10, 1e-8)),
+    (cp.SCS, {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 20_000}),
+]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One numerical check.
+
+    Attributes
+    ----------
+    rows, values
+        The number of training rows, and the parameters' values by name.
+    declared, primal, dual
+        The optimal values of the declared problem, and of the two that are printed.
+    residual
+        The largest relative error in the other printed equations, at the solutions.
+    """
+
+    rows: int
+    values: dict[str, float]
+    declared: float
+    primal: float
+    dual: float
+    residual: float
+
+
+@dataclass(eq=False)
+class Derived:
+    """One part of a model."""
+
+    primal: Problem
+    reduced: Reduced
+    duality: Duality
+
+    @property
+    def dual(self) -> Problem:
+        """In the sense that gives the declared problem's optimal value."""
+        dual, sense = self.duality.dual, self.primal.sense
+        return Problem(-sense, [sense * term for term in dual.terms], dual.constraints)
+
+
+def optimum(problem: cp.Problem) -> float:
+    """NaN if there is none, or if no attempt finds it accurately."""
+    for solver, options in _ATTEMPTS:
+        with warnings.catch_warnings(action="ignore"), suppress(cp.SolverError):
+            problem.solve(solver, ignore_dpp=True, warm_start=False, **options)
+            if problem.status in (cp.OPTIMAL, cp.INFEASIBLE, cp.UNBOUNDED):
+                return float(problem.value) if problem.status == cp.OPTIMAL else np.nan
+    return np.nan
+
+
+def declared_optimum(part: Part) -> float:
+    return optimum(Explicit(part).problem)
+
+
+def agree(a: float, b: float) -> bool:
+    return abs(a - b) <= VALUE_TOLERANCE * (1 + abs(a))
+
+
+def _solved(problem: Problem, probe: Probe, wanted: float, name: str) -> tuple[float, dict[Letter, Any]]:
+    evaluator = Evaluator(probe)
+    stated = evaluator.problem(problem)
+    if not stated.is_dcp() or not agree(wanted, found := optimum(stated)):
+        raise NoShortForm(f"the {name} that was derived for it failed its numerical check")
+    return found, evaluator.solution()
+
+
+def trial(parts: list[Derived], probe: Probe) -> Trial | None:
+    """None if the declared problem has no solution here. A formula that is wrong raises NoShortForm."""
+    totals, residual = np.zeros(3), 0.0
+    for part, stated in zip(parts, probe.parts, strict=True):
+        if np.isnan(wanted := declared_optimum(stated)):
+            return None
+        primal, declared_values = _solved(part.primal, probe, wanted, "primal")
+        _, values = _solved(part.duality.primal, probe, part.primal.sense * wanted, "primal without slacks")
+        dual, multipliers = _solved(part.dual, probe, wanted, "dual")
+        totals += wanted, primal, dual
+        at = Evaluator(probe, values | multipliers)
+        for x in al.letters(part.duality.lagrangian, "variable", "multiplier"):
+            if not x.cases:  # one that has cancelled out may take any value
+                at.values.setdefault(x, np.zeros(() if x.domain is al.ONE else len(x.domain.ids(probe))))
+        duality = part.duality
+        errors = [abs(sum(map(at, duality.lagrangian)) - part.primal.sense * wanted) / (1 + abs(wanted))]
+        errors += [_error(at, condition) for _, condition in duality.stationarity]
+        errors += [_error(at, condition) for condition in duality.slackness + duality.equations]
+        errors += [_error(at, relation) for relation in duality.functions]
+        errors += [_error(at, Relation.of(x, "=", e, x.domain)) for x, e in duality.solved.items()]
+        errors += [_error(Evaluator(probe, declared_values), slack) for slack in part.reduced.slacks]
+        errors += [_definition_error(at, g) for g in al.letters(part.primal.formulas, "function")]
+        residual = float(np.max([residual, *errors]))
+    if not residual <= POINT_TOLERANCE:
+        raise NoShortForm("the optimality conditions that were derived for it failed their numerical check")
+    declared, primal, dual = totals.tolist()
+    return Trial(probe.sample.m, probe.values, declared, primal, dual, residual)
+
+
+def _slacks(at: Evaluator, relation: Relation) -> Any:
+    """For each index, by how much the relation holds, relative to the size of its sides."""
+    least = inf
+    for sign, (a, b) in at.sides(relation):
+        slack = -np.abs(a - b) if sign == "=" else b - a if "<" in sign else a - b
+        least = np.minimum(least, slack / (1 + np.max(np.abs(a)) + np.max(np.abs(b))))
+    return least
+
+
+def _error(at: Evaluator, condition: Relation | Implication | Subgradient) -> float:
+    if isinstance(condition, Subgradient):  # p ∈ ∂g(x) says that x is the proximal point of x + p
+        term = condition.term
+        x, s = (at.vector(e, term.domain) for e in (condition.x, (condition.p - term.tilt) / term.weight))
+        return float(np.max(np.abs(at.function(condition.function).prox(x + s, 1.0) - x) / (1 + np.abs(x) + np.abs(s))))
+    if isinstance(condition, Relation):
+        condition = Implication(None, condition)
+    applies = _slacks(at, condition.premise) > _CLEARLY if condition.premise else True
+    with np.errstate(all="ignore"):
+        return float(np.max(np.where(applies, -_slacks(at, condition.conclusion), 0.0), initial=0.0))
+
+
+def _definition_error(at: Evaluator, letter: Letter) -> float:
+    """A loss that is solved as `losses` has it is printed by its formula, so the two are compared."""
+    named = letter.function
+    if named is None or named.pieces or named.body is None:
+        return 0.0
+    loss = named.loss(at.probe)
+    loss, body = getattr(loss, "whole", loss), named.body.xreplace({x: at(x) for x in named.body.atoms(Letter)})
+    points = np.clip([-2.3, -0.4, 0.3, 1.9], *loss.domain)
+    return max(abs(float(body.subs(al.T, u)) - loss(u)) / (1 + abs(loss(u))) for u in points)
+
+
+def rule_agrees(reader: Any, rule: Any, probe: Probe) -> bool:
+    """Whether the rule's formulas have the declared rule's values, for random values of the variables."""
+    node, columns = rule
+    declared, rng, at = node(probe), np.random.default_rng(0), Evaluator(probe)
+    for letter, entries, variable in (block for blocks in reader.variables.values() for block in blocks):
+        if variable(probe).value is None:
+            variable(probe).save_value(rng.uniform(0.5, 1, variable(probe).shape))
+        at.values[letter] = np.ravel(variable(probe).value, order="F")[entries(probe)].squeeze()
+    for f in reader.functions:
+        function = f.function(probe)
+        w = np.zeros(len(f.w.domain.ids(probe)))
+        w[:3] = rng.standard_normal(len(w[:3]))
+        at.values |= {f.w: w} | ({f.b: rng.standard_normal()} if f.b != 0 else {})
+        function.w.value = np.r_[w[:3], np.zeros(function.w.size)][: function.w.size]
+        if f.b != 0:
+            function.b.value = at.values[f.b]
+        for values, points in function.calls:
+            if points is None:
+                values.value = at(f.at(reader.known.x), reader.known.rows)
+    found = declared.value
+    return found is not None and all(
+        np.allclose(np.ravel(found, order="F")[entries(probe)], at(e, reader.known.rows)) for entries, e in columns
+    )

@@ -1,0 +1,121 @@
+"""The dual of a model that has no short form: that of its cone program, with the cones named."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinsvm_cvx.duality.cones import ConeProgram
+from pinsvm_cvx.duality.symbolic.checking import Trial, agree, optimum
+from pinsvm_cvx.duality.symbolic.document import check_blocks, labelled, listed
+from pinsvm_cvx.duality.symbolic.layout import Block, Display, Heading, Math, Paragraph
+from pinsvm_cvx.duality.symbolic.probes import Probe
+from pinsvm_cvx.duality.symbolic.rendering import Writer
+from pinsvm_cvx.modeling.explicit import Explicit
+from pinsvm_cvx.modeling.expressions import described
+
+_DUAL_CONES = {
+    "zero": "is free",
+    "nonnegative": "is not negative",
+    "second-order": "lies in second-order cones",
+    "semidefinite": "lies in semidefinite cones",
+    "exponential": "lies in dual exponential cones",
+    "power": "lies in dual power cones",
+}
+
+
+@dataclass(eq=False)
+class ConeForm:
+    """`reason` says why there is no short form."""
+
+    probe: Probe
+    program: ConeProgram
+    reason: str
+    trials: list[Trial]
+
+    @classmethod
+    def checked(cls, probe: Probe, reason: str) -> ConeForm | None:
+        """None unless both problems are solved on this probe, and agree."""
+        program = ConeProgram(Explicit(probe.statement.whole).problem)
+        if not agree(declared := optimum(program.problem), dual := optimum(program.dual().problem)):
+            return None
+        return cls(probe, program, reason, [Trial(probe.sample.m, probe.values, declared, declared, dual, np.nan)])
+
+
+class ConeDocument:
+    def __init__(self, form: ConeForm, latex: bool) -> None:
+        self.form, self.write = form, Writer(latex)
+        self.is_quadratic = bool(form.program.P.nnz)
+
+    def _words(self, text: str) -> list[str]:
+        return [self.write.words(line + " " * self.write.latex) for line in textwrap.wrap(text, 46)]
+
+    def _formula(self, text: str) -> list[str]:
+        spellings = {
+            "ᵀ": r"^\top ",
+            "λ": r"\lambda ",
+            "½": r"\tfrac12 ",
+            "−": "-",
+            "∈": r"\in ",
+            "𝒦": r"\mathcal{K}",
+            "*": "^*",
+        }
+        return [text.translate(str.maketrans(spellings)) if self.write.latex else text]
+
+    def _objective(self, text: str, is_dual: bool) -> tuple[str, list[str]]:
+        sense = self.form.program.sense
+        return "minimise" if (sense > 0) != is_dual else "maximise", self._formula(text if sense > 0 else f"−({text})")
+
+    def primal(self) -> Display:
+        whole, sample = self.form.probe.statement.whole, self.form.probe.sample
+        names = {"y": sample.y, "X": sample.X, "sample_weight": sample.weight, **sample.data}
+        terms = (self._words(f"{whole.sense * weight:+.6g} × {described(term, names)}") for weight, term in whole.terms)
+        constraints = [self._words(described(constraint, names)) for _, constraint in whole.constraints]
+        rows = labelled("minimise" if whole.sense > 0 else "maximise", terms) + labelled("subject to", constraints[:12])
+        rows += [("", self._words(f"and {len(constraints) - 12} more"))] * (len(constraints) > 12)
+        return Display(
+            [*rows, ("", self._words(f"as cvxpy writes it for {sample.m} rows and the model's own values."))]
+        )
+
+    def _cone_primal(self) -> Display:
+        objective = self._objective("½xᵀPx + " * self.is_quadratic + "cᵀx + d", False)
+        return Display([objective, ("subject to", self._formula("b − Ax ∈ 𝒦"))])
+
+    def _dual(self) -> list[tuple[str, list[str]]]:
+        constraints = [self._formula("Px + " * self.is_quadratic + "Aᵀλ + c = 0"), self._formula("λ ∈ 𝒦*")]
+        kinds = dict.fromkeys(cones.kind for cones in self.form.program.cones)
+        cones = (self._words(f"the block of the {kind} cone {_DUAL_CONES[kind]}") for kind in kinds)
+        objective = self._objective("d − bᵀλ" + " − ½xᵀPx" * self.is_quadratic, True)
+        return [objective, *labelled("subject to", constraints), *labelled("where", cones)]
+
+    def dual(self) -> Display:
+        note = f"This model has no short form, because {self.form.reason}. This is the dual of its cone program,"
+        return Display(
+            [("", self._words(note)), *self._cone_primal().rows, ("", self._words("which is")), *self._dual()]
+        )
+
+    def blocks(self) -> Iterator[Block]:
+        kinds = listed(dict.fromkeys(cones.kind for cones in self.form.program.cones))
+        yield Paragraph([f"This model has no short form, because {self.form.reason}. Its dual is given in cones."])
+        yield from (Heading("Primal"), self.primal())
+        yield Paragraph(["cvxpy gathers the variables, and new ones for the atoms, in ", Math("x"), ", which gives"])
+        yield self._cone_primal()
+        yield Paragraph(["The cone ", Math(*self._formula("𝒦")), " is a product of ", *(kinds or ["no"]), " cones."])
+        yield Heading("Lagrangian")
+        lagrangian = "½xᵀPx + " * self.is_quadratic + "cᵀx + d + λᵀ(Ax − b)"
+        yield Display([("", self._formula(lagrangian)), ("with", self._formula("λ ∈ 𝒦*"))])
+        yield from (Heading("Stationarity"), Display([("", self._dual()[1][1])]))
+        yield from (Heading("Dual"), Display(self._dual()))
+        yield from (Heading("Complementary slackness"), Display([("", self._formula("λᵀ(b − Ax) = 0"))]))
+        yield Heading("Recovering the primal variables")
+        yield Paragraph(
+            [
+                "They are entries of ",
+                Math("x"),
+                ", the multiplier of the dual's equality up to its sign. The declaration's rule then predicts.",
+            ]
+        )
+        yield from check_blocks(self.form.trials, is_short=False)

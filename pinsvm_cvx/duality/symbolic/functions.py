@@ -1,0 +1,167 @@
+"""The letters of a model's functions: their values, weights and features, and the losses that it applies."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from pinsvm_cvx.duality.symbolic.algebra import ONE, Domain, Expr, Letter, Product, T, letters
+from pinsvm_cvx.duality.symbolic.pieces import Named, NotPiecewise, Piece, Pieces
+from pinsvm_cvx.duality.symbolic.probes import Each, Probe, Substitute, convex_part
+from pinsvm_cvx.duality.symbolic.recognition import Recogniser
+from pinsvm_cvx.kernels.functions import dense
+from pinsvm_cvx.losses import Loss
+from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.losses.plq import PLQ
+from pinsvm_cvx.losses.symbolic import of_term, real
+from pinsvm_cvx.losses.typesetting import letter_and_index
+from pinsvm_cvx.modeling.basis import cross
+from pinsvm_cvx.modeling.functions import Function
+
+
+def points_of(function: Function) -> Array:
+    """All the rows at which functions of this basis are evaluated, with all their columns."""
+    basis = function.basis
+    return np.vstack([dense(rows) for rows in [basis.sample.X] * (basis.m > 0) + basis.others])
+
+
+def _feature_count(probe: Probe) -> int:
+    return max(f.basis.size for f in probe.statement.whole.functions)
+
+
+FEATURES = Domain.of("", "features", lambda probe: np.arange(_feature_count(probe)), sp.S.One)
+
+
+def _features(function: Function, rows: Array, width: int) -> Array:
+    """φ of each row. For a kernel, its coordinates in the span of the basis's points."""
+    basis = function.basis
+
+    def chosen(rows: Any) -> Array:
+        return dense(rows if function.columns is None else rows[:, function.columns])
+
+    if basis.centres is not None:
+        return cross(basis.sample, basis.kernel, chosen(rows), chosen(basis.centres))
+    if basis.is_explicit:
+        return chosen(rows)
+    points = chosen(points_of(function))
+    eigenvalues, vectors = np.linalg.eigh(basis.kernel(points, points))
+    kept = np.flatnonzero(eigenvalues > 1e-12 * eigenvalues[-1])[::-1]
+    features = basis.kernel(chosen(rows), points) @ (vectors[:, kept] / np.sqrt(eigenvalues[kept]))
+    return np.pad(features, ((0, 0), (0, width - len(kept))))
+
+
+class FunctionLetters:
+    """f(x) = w·φ(x) + b.
+
+    Attributes
+    ----------
+    kind
+        "kernel", "linear" or "expansion".
+    kernel_tag
+        The index of its K and φ, if they are not the estimator's.
+    """
+
+    def __init__(self, function: Each[Function], known: Recogniser) -> None:
+        self.function, self.known, first = function, known, function(known.probes[0])
+        self.letter = known.names.own(first.name, "function")
+        index = (letter_and_index(first.name) or ("", ""))[1]
+        tag = (index or first.name) if len(known.probes[0].statement.H.functions) > 1 else ""
+        self.kind = "expansion" if first.centres is not None else "linear" if first.is_explicit else "kernel"
+        self.kernel_tag = "" if first.basis.is_the_estimators else tag or first.name
+        self.columns = first.columns
+        domain = known.domain_of(function.then(lambda f: f.w.size), create=True) if first.is_explicit else FEATURES
+        self.w = known.names.own("w", "variable", tag, domain=domain)
+        self.b = known.names.own("b", "variable", tag) if first.has_intercept else sp.S.Zero
+        self.centres = (
+            known.points(function.then(lambda f: dense(f.centres)), domain) if self.kind == "expansion" else None
+        )
+        self.values: dict[Letter, Letter] = {}  # by the points
+
+    def at(self, points: Letter) -> Letter:
+        """The letter of f(x_i), which abbreviates w·φ(x_i) + b."""
+        if points not in self.values:
+            features = Each(lambda p: _features(self.function(p), points.value(p), len(self.w.domain.ids(p))))
+            facts = {"domain": points.domain, "function": self, "points": points}
+            Phi = Letter.of("phi", "matrix", columns=self.w.domain, value=features, **facts)
+            cases = [(Product(Phi, self.w, self.w.domain) + self.b, points.domain)]
+            self.values[points] = Letter.of(self.letter.name, "variable", tag=self.letter.tag, cases=cases, **facts)
+        return self.values[points]
+
+
+def features_of(values: Letter) -> Letter:
+    return next(iter(values.cases[0][0].atoms(Product))).args[0]
+
+
+class LossLetters:
+    """One letter for each loss, however often it is applied."""
+
+    def __init__(self, known: Recogniser) -> None:
+        self.known = known
+        self.letters: dict[Any, Letter] = {}
+
+    def of(self, loss: Each[Loss], choices: str = "L") -> Letter:
+        first = loss(self.known.probes[0])
+        key = getattr(first, "whole", first).fingerprint()
+        if key not in self.letters:
+            is_step = isinstance(first, Substitute) and not first.whole.is_convex
+            named = Named(numeric=loss.then(lambda L: L.function), loss=loss)
+            body = self.body(loss.then(lambda L: getattr(L, "whole", L)))
+            named.body, named.whole = (None, body) if is_step else (body, None)
+            if isinstance(convex_part(first), PLQ):
+                named.pieces = self._from_body(named.body, loss) or self._from_numbers(named.numeric)
+            if not named.pieces and not is_step:
+                for parameter in letters([] if body is None else [body], "parameter"):
+                    self.known.range.sign(parameter, is_strict=True)  # which may decide the ends of its slopes
+                slopes = loss.then(lambda L: [x * (abs(x) > 1e-70) for x in convex_part(L).conjugate().domain])
+                low, high = (self.known.number(slopes.then(lambda ends, k=k: ends[k]), False) for k in (0, 1))
+                named.slopes = -sp.oo if low is None else low, sp.oo if high is None else high
+            self.letters[key] = self.known.names.fresh("G" if is_step else choices, "function", function=named)
+        return self.letters[key]
+
+    def body(self, loss: Each[Loss]) -> Expr | None:
+        """Its formula in T, with its parameters in the model's own letters."""
+        formula = loss(self.known.probes[0]).formula
+        if not formula or not self.known.everywhere(lambda p: getattr(loss(p).formula, "term", None) == formula.term):
+            return None
+        values = {
+            real(name): self.known.number(loss.then(partial(lambda name, L: L.formula.parameters[name], name)))
+            for name in formula.parameters
+        }
+        return of_term(formula.term, formula.parameters).xreplace(values | {real("u"): T})
+
+    def _ends(self, function: Each[Any]) -> list[Expr]:
+        return [self.known.number(function.then(lambda L, k=k: L.domain[k])) for k in (0, 1)]
+
+    def _from_body(self, body: Expr | None, loss: Each[Loss]) -> Pieces | None:
+        if body is None:
+            return None
+        try:
+            pieces = Pieces.of(body, self.known.range)
+        except NotPiecewise:
+            return None
+        return pieces.plus(Pieces.line(sp.S.Zero, sp.S.Zero, self.known.range, *self._ends(loss)))
+
+    def _from_numbers(self, function: Each[PLQ]) -> Pieces | None:
+        """A loss that was built from numbers has pieces whose numbers can be recognised."""
+        table = function.then(lambda L: np.array(L.pieces(), float))
+        if not self.known.is_fixed(table.then(len)):
+            return None
+        rows = range(len(table(self.known.probes[0])))
+        entries = [[self.known.number(table.then(lambda t, at=(r, k): t[at]), False) for k in range(5)] for r in rows]
+        if any(entry is None for row in entries for entry in row):
+            return None
+        pieces = Pieces(tuple(Piece(*row) for row in entries), self.known.range)
+        pieces.check_convex()
+        return pieces
+
+    def huber(self, M: Expr) -> Letter:
+        if M not in self.letters:
+            self.known.range.sign(M, is_strict=True)
+            zero, one = sp.S.Zero, sp.S.One
+            rows = (-sp.oo, -M, zero, -2 * M, -(M**2)), (-M, M, one, zero, zero), (M, sp.oo, zero, 2 * M, -(M**2))
+            named = Named(Pieces(tuple(Piece(*row) for row in rows), self.known.range))
+            self.letters[M] = self.known.names.fresh("h L", "function", function=named, domain=ONE)
+        return self.letters[M]

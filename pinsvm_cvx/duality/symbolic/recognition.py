@@ -1,0 +1,331 @@
+"""Naming the constants of a declaration by their values in the probes: τ, 1/(νm), C·s, y, or else a new letter."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from functools import cache, partial
+from itertools import combinations, product
+from math import isclose, isfinite
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from pinsvm_cvx.duality.symbolic.algebra import ONE, Domain, Expr, Letter, Names, NoShortForm
+from pinsvm_cvx.duality.symbolic.probes import READING, Each, Probe
+from pinsvm_cvx.duality.symbolic.ranges import Range
+from pinsvm_cvx.duality.symbolic.tracing import COMPARISONS
+from pinsvm_cvx.kernels.functions import dense
+from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.losses.typesetting import letter_and_index
+
+_POWERS = [sp.Rational(p) for p in ("1", "-1", "2", "-2", "1/2", "-1/2")]
+_FUNCTIONS = {"sqrt": sp.sqrt, "exp": sp.exp, "log": sp.log, "square": lambda x: x**2}
+_MOST_FACTORS = 16  # among which products of three are tried
+_DATA_LETTERS = "z a e h o"
+
+
+def literal(x: float) -> Expr:
+    if not isfinite(x):
+        return sp.sympify(x)
+    ratio = Fraction(x).limit_denominator(1000)
+    return sp.Rational(ratio) if isclose(ratio, x, rel_tol=1e-11) else sp.Rational(f"{x:.12g}")
+
+
+def are_close(a: Any, b: Any) -> bool:
+    size = 1e-13 * float(np.max(np.abs(b), initial=0, where=np.isfinite(b)))
+    return np.shape(a) == np.shape(b) and bool(np.allclose(a, b, 1e-10, size))
+
+
+class Recogniser:
+    """Knows the domains, the parameters and the data. A formula is accepted only if it fits every probe."""
+
+    def __init__(self, probes: list[Probe], names: Names, parameters: dict[str, Letter], labels: str) -> None:
+        self.probes, self.names, self.parameters = probes, names, parameters
+        self.range = Range(probes[0])
+        self.domains: list[Domain] = []
+        self.classes: list[Domain] = []
+        self.arrays: list[Letter] = []
+        self.matrices: list[Letter] = []
+        self._numbers: list[tuple[Array, Callable[[], Expr]]] = []
+        for letter in parameters.values():
+            self._know(letter)
+        self._take_rows(labels)
+        self._take_data()
+        self._take_log()
+
+    def everywhere(self, test: Callable[..., Any]) -> bool:
+        return all(test(probe) for probe in self.probes)
+
+    def fits(self, probe: Probe) -> bool:
+        """Whether a new probe has no weights, classes or data for which there are no letters."""
+        first, sample = self.probes[0].sample, probe.sample
+        is_weighted = not (first.weight == 1).all()
+        is_alike = sample.rule_columns == first.rule_columns and sample.data.keys() == first.data.keys()
+        return is_alike and (is_weighted or bool((sample.weight == 1).all()))
+
+    def is_fixed(self, each: Callable[[Probe], Any]) -> bool:
+        return self.everywhere(lambda probe: np.array_equal(each(probe), each(self.probes[0])))
+
+    def _know(self, letter: Letter) -> Letter:
+        self._numbers.append((np.array([letter.value(probe) for probe in self.probes], float), lambda: letter))
+        return letter
+
+    def _domain(self, name: str, kind: str, ids: Each[Any], counts: str, cells: Any = (), **more: str) -> Domain:
+        size = ids.then(len)
+        if "tag" in more:
+            count = self.names.own(self.rows_count.name, "count", more["tag"], value=size)
+        else:
+            count = self.names.fresh(counts, "count", value=size)
+        self.domains.append(Domain.of(name, kind, ids, self._know(count), cells, **more))
+        return self.domains[-1]
+
+    def _take_rows(self, labels: str) -> None:
+        """`labels` is "signs", "classes", "targets" or "none"."""
+        sample = Each(lambda probe: probe.sample)
+        self.rows = self._domain("", "rows", sample.then(lambda s: np.arange(s.m)), "m N M")
+        self.rows_count = self.rows.size
+        self.rows_count.meaning = ("the number of training rows",)
+        self.y = None
+        if labels != "none":
+            self.y = self.names.own("y", "data", domain=self.rows, value=sample.then(lambda s: s.y))
+            self.y.is_sign = labels == "signs"
+            self.y.meaning = ({"signs": "the label, 1 or −1", "classes": "the class"}.get(labels, "the target"),)
+            self.arrays.append(self.y)
+        classes: Any = {"signs": [1, -1], "classes": np.unique(self.y.value(self.probes[0])) if self.y else ()}
+        for label in classes.get(labels, ()):
+            tag = "-+"[int(label > 0)] if labels == "signs" else str(label)
+            ids = sample.then(partial(lambda label, s: np.flatnonzero(s.y == label), label))
+            meaning = f"the rows of class {label}".replace("-", "−")
+            self.classes.append(self._domain("I", "rows", ids, "", tag=tag, meaning=meaning))
+            self.classes[-1].size.meaning = (f"the number of {meaning.removeprefix('the ')}",)
+            if labels == "classes":
+                member = sample.then(partial(lambda label, s: 1.0 * (s.y == label), label))
+                facts = {
+                    "domain": self.rows,
+                    "value": member,
+                    "meaning": (f"1 for a row of class {label}, and else 0",),
+                }
+                self.arrays.append(self.names.own("e", "data", tag, **facts))
+        self.rows.cells = frozenset(self.classes) or self.rows.cells
+        self.coordinates = self._domain("", "coordinates", sample.then(lambda s: np.arange(s.X.shape[1])), "d D")
+        self.coordinates.size.meaning = ("the number of features",)
+        if not self.everywhere(lambda probe: (probe.sample.weight == 1).all()):
+            facts = {"domain": self.rows, "value": sample.then(lambda s: s.weight), "meaning": ("the row's weight",)}
+            self.arrays.append(self.names.fresh("s omega", "data", **facts))
+
+    def _take_data(self) -> None:
+        """Rows that are given to `fit` beside X are numbered after those of X."""
+        X = Each(lambda probe: dense(probe.sample.X))
+        self.x = self.names.own("x", "points", domain=self.rows, value=X)
+        self.point_sets = [self.x]
+        diagonal = Each(lambda probe: probe.statement.H.diagonal(probe.sample.X))
+        self.diagonal = Letter.of("K", "data", domain=self.rows, value=diagonal)
+        self.arrays.append(self.diagonal)
+        for name, first in self.probes[0].sample.data.items():
+            value = Each(partial(lambda name, probe: np.asarray(dense(probe.sample.data[name])), name))
+            if value(self.probes[0]).dtype.kind not in "biuf" or np.ndim(first) > 2:
+                continue
+            is_row_like = self.everywhere(lambda p, value=value: value(p).shape[1:] == X(p).shape[1:])
+            if is_row_like and not self.domain_of(value.then(len)):
+                self._append_rows(name, value)
+                continue
+            domain = self.domain_of(value.then(len), create=True) if np.ndim(first) else ONE
+            make = partial(self.names.own, name) if letter_and_index(name) else partial(self.names.fresh, _DATA_LETTERS)
+            role = "points" if np.ndim(first) == 2 else "data"
+            letter = make(
+                role, domain=domain, value=value.then(lambda a: a.astype(float)), meaning=(f"given as {name}",)
+            )
+            if domain is ONE:
+                self._know(letter)
+            else:
+                (self.point_sets if role == "points" else self.arrays).append(letter)
+
+    def _append_rows(self, name: str, rows: Each[Any]) -> None:
+        before, domain = self.x.value, self.x.domain
+        ids = Each(lambda probe: len(before(probe)) + np.arange(len(rows(probe))))
+        own = self._domain(self.names.fresh("U V W", "count").name, "rows", ids, "n l", meaning=f"the rows of {name}")
+        own.size.meaning = (f"the number of rows of {name}",)
+        self.x.value = Each(lambda probe: np.vstack([before(probe), rows(probe)]))
+        ids, meaning = self.x.value.then(lambda x: np.arange(len(x))), f"the training rows and those of {name}"
+        label = self.names.fresh("J A B", "count").name
+        self.x.domain = self._domain(label, "rows", ids, "N M", domain.cells | own.cells, meaning=meaning)
+        self.x.domain.size.meaning = (f"the number of training rows and rows of {name}",)
+
+    def _take_log(self) -> None:
+        """Each traced result is a candidate for a constant, and each comparison bounds the range."""
+        for steps in zip(*(probe.log for probe in self.probes), strict=True):
+            operands, name = np.array([step.operands for step in steps]).T, steps[0].operation
+            if not np.isfinite(operands).all():
+                continue
+            known = len(self._numbers)
+            arguments = cache(
+                partial(lambda operands, known: [self._formula(x, known) for x in operands], operands, known)
+            )
+            if name not in COMPARISONS.values():
+                apply = _FUNCTIONS.get(name) or getattr(operator, name)
+                self._numbers.append((np.array([step.result for step in steps]), partial(_applied, apply, arguments)))
+            elif name not in ("eq", "ne") and None not in (sides := arguments()):
+                is_less = (name in ("lt", "le")) == bool(steps[0].result)
+                is_strict = (name in ("lt", "gt")) == bool(steps[0].result)
+                self.range.require((sides[1] - sides[0]) * (1 if is_less else -1), is_strict)
+
+    def domain_of(self, size: Callable[[Probe], int], create: bool = False) -> Any:
+        """The domain of a vector of this size."""
+        for domain in (ONE, *self.domains):
+            if self.everywhere(lambda probe, domain=domain: len(domain.ids(probe)) == size(probe)):
+                return domain
+        if not create:
+            return None
+        domain = self._domain("", "coordinates", Each(lambda probe: np.arange(size(probe))), "n l p")
+        count = self._formula(self._numbers[-1][0], len(self._numbers) - 1)
+        if count is not None:
+            self._numbers[-1] = self._numbers[-1][0], lambda: count
+        domain.size.meaning = ("the length of a vector in the declaration",)
+        domain.size = domain.size if count is None else count
+        return domain
+
+    def number(self, each: Callable[[Probe], Any], or_letter: bool = True) -> Any:
+        values = np.array([each(probe) for probe in self.probes], float)
+        if (found := self._formula(values, len(self._numbers))) is not None or not or_letter:
+            return found
+        meaning = ("a number that the declaration computes",)
+        return self._know(self.names.fresh("kappa", "data", value=each, meaning=meaning))
+
+    def _formula(self, values: Array, known: int) -> Any:
+        """A literal, one of the first `known` numbers, or a + b·(a product of powers of those)."""
+        if are_close(values, np.full(len(values), values[0])):
+            return literal(float(values[0]))
+        if not np.isfinite(values).all():
+            return None
+        numbers = [(x, build) for x, build in self._numbers[:known] if np.ptp(x) and np.isfinite(x).all()]
+        for x, build in numbers:
+            if are_close(x, values) and (found := build()) is not None:
+                return found
+        factors = [(x, build, p) for p in _POWERS for x, build in numbers[:_MOST_FACTORS]]
+        with np.errstate(all="ignore"):
+            table = np.array([x ** float(p) for x, _, p in factors]).reshape(len(factors), len(values))
+            for count, has_offset in ((1, False), (1, True), (2, False), (3, False), (2, True)):
+                chosen = _choices(len(factors), count)
+                for k, slope, offset in _lines(table[chosen].prod(axis=1), values, has_offset):
+                    bases = [(factors[j][1](), factors[j][2]) for j in chosen[k]]
+                    if all(base is not None for base, _ in bases):
+                        return literal(offset) + literal(slope) * sp.Mul(*(base**p for base, p in bases))
+        return None
+
+    def array(self, each: Callable[[Probe], Array], domain: Domain) -> Expr:
+        """A vector on this domain."""
+        if self.everywhere(lambda probe: are_close(each(probe), np.full(len(each(probe)), each(probe)[0]))):
+            return self.number(lambda probe: each(probe)[0])
+        if not self.everywhere(lambda probe: np.isfinite(each(probe)).all()):
+            raise NoShortForm("one of its arrays has infinite entries")
+        known = [letter for letter in self.arrays if letter.domain.covers(domain)]
+        on = {x: Each(partial(lambda x, probe: x.value(probe)[x.domain.places(domain, probe)], x)) for x in known}
+        monomials = [((x, p),) for p in (1, sp.S.Half, -1, 2) for x in known] + [
+            ((x, 1), (z, 1)) for x, z in combinations(known, 2)
+        ]
+        with np.errstate(all="ignore"):
+            for has_offset, monomial in product((False, True), monomials):
+                if has_offset and (len(monomial) > 1 or monomial[0][1] != 1 or monomial[0][0].is_sign):
+                    continue
+                shape = partial(
+                    lambda monomial, probe: np.prod([on[x](probe) ** float(p) for x, p in monomial], 0), monomial
+                )
+                line = Each(partial(lambda shape, offset, p: _line(shape(p), each(p), offset), shape, has_offset))
+                if self.everywhere(line):
+                    base = sp.Mul(*(x**p for x, p in monomial))
+                    if has_offset and self.everywhere(lambda p: abs(np.mean(each(p))) < 1e-12 * np.ptp(each(p))):
+                        return self._centred(base, on[base], domain) * self.number(line.then(lambda ab: ab[0]))
+                    slope, offset = (self.number(line.then(operator.itemgetter(k)), not has_offset) for k in (0, 1))
+                    if slope is not None and offset is not None:
+                        return slope * base + offset
+        return self._by_class(each, domain) or self._new_array(each, domain, "an array that the declaration computes")
+
+    def _new_array(self, value: Any, domain: Domain, *meaning: Any) -> Letter:
+        self.arrays.append(self.names.fresh("a e h o z", "data", domain=domain, value=value, meaning=meaning))
+        return self.arrays[-1]
+
+    def _centred(self, letter: Letter, values: Each[Array], domain: Domain) -> Letter:
+        return self._new_array(values.then(lambda x: x - x.mean()), domain, letter, " less its mean")
+
+    def _by_class(self, each: Callable[[Probe], Array], domain: Domain) -> Letter | None:
+        if domain is not self.rows or not self.classes:
+            return None
+        parts = {cell: partial(lambda cell, probe: each(probe)[cell.ids(probe)], cell) for cell in self.classes}
+        if not all(self.everywhere(lambda probe, part=part: not np.ptp(part(probe))) for part in parts.values()):
+            return None
+        letter = self._new_array(each, domain)
+        letter.cases = [(self.array(part, cell), cell) for cell, part in parts.items()]
+        return letter
+
+    def known_points(self, rows: Callable[[Probe], Array], domain: Domain) -> Letter | None:
+        for x in self.point_sets:
+            if x.domain.covers(domain) and self.everywhere(
+                lambda probe, x=x: np.array_equal(x.value(probe)[x.domain.places(domain, probe)], rows(probe))
+            ):
+                return x
+        return None
+
+    def points(self, rows: Callable[[Probe], Array], domain: Domain) -> Letter:
+        if known := self.known_points(rows, domain):
+            return known
+        for z in (z for z in self.arrays if z.domain is domain):
+            if self.everywhere(lambda probe, z=z: np.array_equal(z.value(probe)[:, None], rows(probe))):
+                self.point_sets.append(
+                    Letter.of(z.name, "points", tag=z.tag, domain=domain, value=rows, meaning=z.meaning)
+                )
+                return self.point_sets[-1]
+        meaning = ("a point that the declaration computes",)
+        self.point_sets.append(self.names.fresh("z", "points", domain=domain, value=rows, meaning=meaning))
+        return self.point_sets[-1]
+
+    def matrix(self, value: Callable[[Probe], Array], domain: Domain, columns: Domain, meaning: str) -> Letter:
+        for M in self.matrices:
+            if (M.domain, M.columns) == (domain, columns) and self.everywhere(
+                lambda p, M=M: are_close(M.value(p), value(p))
+            ):
+                return M
+        if domain is self.rows and self.everywhere(lambda probe: are_close(value(probe), dense(probe.sample.X))):
+            meaning = "the matrix of the training rows"
+        elif columns is self.rows and self.everywhere(lambda p: np.allclose(value(p).T @ value(p), _gram(p), 0, 1e-9)):
+            meaning = "a factor of the kernel matrix: its transpose times itself is that matrix"
+        elif columns is domain is self.rows and self.everywhere(lambda probe: are_close(value(probe), _gram(probe))):
+            meaning = "the kernel matrix"
+        facts = {"domain": domain, "columns": columns, "value": value, "meaning": (meaning,)}
+        self.matrices.append(self.names.fresh("A B M P S Q W Y Z", "matrix", **facts))
+        return self.matrices[-1]
+
+
+def _gram(probe: Probe) -> Array:
+    return probe.statement.H.kernel(probe.sample.X, probe.sample.X)
+
+
+def _applied(function: Callable[..., Expr], arguments: Callable[[], list[Expr | None]]) -> Expr | None:
+    return None if None in arguments() else function(*arguments())
+
+
+@cache
+def _choices(n: int, count: int) -> Array:
+    return np.array(list(combinations(range(n), count)), int).reshape(-1, count)
+
+
+def _lines(candidates: Array, values: Array, has_offset: bool) -> Iterator[tuple[int, float, float]]:
+    """The rows k with values = slope·candidates[k] + offset. The last probe, whose values may be 0, only confirms."""
+    last = READING - 1
+    slopes = (values[last] - has_offset * values[0]) / (candidates[:, last] - has_offset * candidates[:, 0])
+    offsets = has_offset * (values[0] - slopes * candidates[:, 0])
+    errors = np.abs(slopes[:, None] * candidates + offsets[:, None] - values).max(axis=1)
+    for k in np.flatnonzero(errors <= 1e-10 * np.ptp(values) + 1e-14 * np.abs(values).max()):
+        yield int(k), float(slopes[k]), float(offsets[k])
+
+
+def _line(x: Array, values: Array, has_offset: bool) -> tuple[float, float] | None:
+    """(a, b) if values = a·x + b."""
+    if not np.isfinite(x).all() or not np.ptp(x):
+        return None
+    centred = x - has_offset * x.mean()
+    slope = centred @ values / (centred @ centred)
+    offset = has_offset * float(np.mean(values - slope * x))
+    return (slope, offset) if are_close(slope * x + offset, values) else None
