@@ -8,7 +8,7 @@ from copy import copy, deepcopy
 from dataclasses import replace
 from functools import lru_cache, partial
 from math import inf
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import cvxpy as cp
 import numpy as np
@@ -32,6 +32,9 @@ from pinsvm_cvx.modeling.declaration import Declaration, taken_by
 from pinsvm_cvx.reporting.errors import DeclarationError
 from pinsvm_cvx.reporting.warnings import NotCertifiedWarning
 from pinsvm_cvx.solvers import Options
+
+if TYPE_CHECKING:
+    from pinsvm_cvx.duality.symbolic.derivation import Derivation
 
 read_declaration = lru_cache(maxsize=256)(Declaration.of)
 
@@ -364,13 +367,35 @@ class Model(BaseEstimator):
         """The dual on these data, not yet solved: the one written by hand if there is one, unless `derived`."""
         return programs.dual(clone(self), X, y, sample_weight, data, derived)
 
-    def dual_text(self) -> str:
-        """The dual problem, derived from the loss."""
-        return programs.dual_statement(self, latex=False)
+    def derivation(self, X: Any = None, y: Any = None, sample_weight: Any = None, **data: Any) -> Derivation:
+        """The steps from the primal to the dual, in the model's own symbols. Each formula is checked numerically.
 
-    def dual_latex(self) -> str:
-        """The dual problem, derived from the loss, for LaTeX with amsmath."""
-        return programs.dual_statement(self, latex=True)
+        Parameters
+        ----------
+        X, y, **data : optional
+            As for `fit`. They are needed only if the declaration cannot be stated on made-up data.
+        sample_weight : array, optional
+            If any is given, or `class_weight` is set, the formulas have a weight for each row.
+        """
+        from pinsvm_cvx.estimators import probing  # which imports SymPy
+
+        return probing.derivation(self, X, y, sample_weight, data)
+
+    def primal_text(self, X: Any = None, y: Any = None, sample_weight: Any = None, **data: Any) -> str:
+        """The primal problem in the model's own symbols. The arguments are those of `derivation`."""
+        return self.derivation(X, y, sample_weight, **data).statement("primal")
+
+    def primal_latex(self, X: Any = None, y: Any = None, sample_weight: Any = None, **data: Any) -> str:
+        """`primal_text` as an align* environment, for LaTeX with amsmath."""
+        return self.derivation(X, y, sample_weight, **data).statement("primal", latex=True)
+
+    def dual_text(self, X: Any = None, y: Any = None, sample_weight: Any = None, **data: Any) -> str:
+        """The dual problem in the model's own symbols. The arguments are those of `derivation`."""
+        return self.derivation(X, y, sample_weight, **data).statement("dual")
+
+    def dual_latex(self, X: Any = None, y: Any = None, sample_weight: Any = None, **data: Any) -> str:
+        """`dual_text` as an align* environment, for LaTeX with amsmath."""
+        return self.derivation(X, y, sample_weight, **data).statement("dual", latex=True)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -8,15 +8,10 @@ from operator import add
 from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
-from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
 
 from pinsvm_cvx.duality import short
 from pinsvm_cvx.estimators.fitting import Stated
-from pinsvm_cvx.estimators.rowwise import Rowwise
 from pinsvm_cvx.kernels.choice import space_of
-from pinsvm_cvx.losses import Loss
-from pinsvm_cvx.losses.function import Difference
 from pinsvm_cvx.modeling.explicit import Explicit
 from pinsvm_cvx.modeling.form import Form
 from pinsvm_cvx.reporting.errors import DeclarationError, NoSolution
@@ -61,26 +56,3 @@ def dual(model: Model, X: Any, y: Any, sample_weight: Any, data: dict[str, Any],
         for problem, name in zip(found.problems, names, strict=True)
     ]
     return reduce(add, (program.problem for program in duals))
-
-
-def dual_statement(model: Model, latex: bool) -> str:
-    from pinsvm_cvx.losses.printing import dual_problem
-
-    if (setting := model.setting()).relative:
-        check_is_fitted(model, msg="A relative R has a value only after fit.")
-        setting = setting.with_values(model.details("One number for a relative R").parameters)
-    rowwise = Rowwise.sealed(setting, model.fit_intercept, "rbf") if is_classifier(model) else None
-    if not rowwise or (form := rowwise.form).scale != 1 or not (L := form.L.single):
-        raise DeclarationError(
-            f"Only the dual of ½‖w‖² + C Σ L(1 − y·f) can be printed, and {setting} is not of that form. "
-            "dual(X, y) gives it as a cvxpy problem."
-        )
-    return dual_problem(
-        Difference(L, form.subtracted[0][1]) if form.subtracted else L,
-        C=rowwise.C,
-        R=setting.parameters.get("R"),
-        fit_intercept=form.has_intercept,
-        weighted=getattr(model, "class_weight", None) is not None,
-        name=next((value.name for value in setting.parameters.values() if isinstance(value, Loss)), str(setting)),
-        latex=latex,
-    )

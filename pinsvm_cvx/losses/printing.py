@@ -1,6 +1,5 @@
-"""Losses and their dual problems, as text and as LaTeX that needs only amsmath."""
+"""Losses, as text and as LaTeX that needs only amsmath."""
 
-import re
 from math import inf
 from typing import cast
 
@@ -13,7 +12,6 @@ from pinsvm_cvx.losses.function import ConvexFunction, Difference, Interval, Pie
 from pinsvm_cvx.losses.notation import Notation
 from pinsvm_cvx.losses.plq import PLQ
 from pinsvm_cvx.losses.smooth import nodes
-from pinsvm_cvx.reporting.text import latex_text, terminal_text
 
 _Part = tuple[ConvexFunction, str, str]  # a function that a formula refers to, its symbol and its variable
 
@@ -112,60 +110,3 @@ def _solved(L: Conic, x: str, write: Notation) -> list[tuple[str, str]]:
 
     cases = symbolic.conjugate_cases(L, symbolic.real(x))
     return [(symbolic.written(body, write.latex), write.interval(ends, x)) for body, ends in cases]
-
-
-def dual_problem(
-    function: ConvexFunction | Difference,
-    *,
-    C: float,
-    R: float | None = None,
-    fit_intercept: bool = True,
-    weighted: bool = False,
-    name: str = "",
-    latex: bool = False,
-) -> str:
-    """The dual of min ½‖w‖² + Σ C_i L(u_i), where `function` is L with any spread bound R already in its domain.
-
-    For a difference of convex functions it is the dual of one step of the concave-convex procedure.
-    The LaTeX is an align* environment.
-    """
-    write = Notation(latex)
-    pick, minus = write.pick, write["-"]
-    lam, C_i, total = pick("λ_i", r"\lambda_i"), "C_i" if weighted else "C", pick("Σ ", r"\sum_i ")
-    local = isinstance(function, Difference)
-    L = function.convex if isinstance(function, Difference) else function
-    conjugate, star = L.conjugate(), pick("L*", "L^*")
-    tilted = f"{lam} + {C_i}{write['times']}" + pick("δ_i", r"\delta_i") if local else lam
-    ratio = pick(f"λ_i/{C_i}", rf"\frac{{{lam}}}{{{C_i}}}") + (pick(" + δ_i", r" + \delta_i") if local else "")
-
-    quadratic = pick("½ Σ Σ λ_i λ_j y_i y_j", r"\tfrac12 \sum_{i,j} \lambda_i \lambda_j y_i y_j") + " K(x_i, x_j)"
-    if isinstance(conjugate, PLQ) and len(conjugate.pieces()) == 1 and not local:
-        _, _, a, b, c = conjugate.pieces()[0]
-        squares = total + pick(f"λ_i²/{C_i}", rf"\frac{{\lambda_i^2}}{{{C_i}}}")
-        terms = [(1 - b, total + lam), (-1, quadratic), (-a, squares), (-c, total + C_i)]
-    else:
-        terms = [(1, total + lam), (-1, quadratic), (-1, f"{total}{C_i} {star}{write['(']}{ratio}{write[')']}")]
-    constraints = [f"{total}y_i {lam} = 0"] if fit_intercept else []
-    constraints += filter(None, [write.interval(conjugate.domain, tilted, C_i)])
-
-    def words(text: str) -> str:
-        return pick(terminal_text(text), rf"\text{{{latex_text(text)}}}")
-
-    settings = [f"C = {write.number(C)}"]
-    settings += ["C_i = C" + pick(" × ", r" \times ") + words("the row's weight")] if weighted else []
-    settings += [f"R = {write.number(R)}"] if R is not None and R < inf else []
-    rows = [("dual of", words(name))] if name else []
-    rows += [("maximise", write.sum(terms))]
-    rows += [("" if k else "subject to", constraint) for k, constraint in enumerate(constraints)]
-    rows += [("with", pick(", ", r", \quad ").join(settings))]
-    rows += [("conjugate", formula(conjugate, star, "s", latex)), ("loss", formula(L, "L", "u", latex))]
-    if isinstance(function, Difference):
-        rows += [("less", formula(function.subtracted, "H", "u", latex))]
-        slope = pick("δ_i ∈ ∂H(u_i)", r"\delta_i \in \partial H(u_i)")
-        rows += [("step", slope + words(" at the previous step of the concave-convex procedure"))]
-    f = f"f(x) = {total}{lam} y_i K(x_i, x)" + (" + b" if fit_intercept else "")
-    rows += [("classifier", f + pick(",  ", r", \quad ") + f"u_i = 1 {minus} y_i f(x_i)")]
-    if latex:
-        lines = [rf"\text{{{label}}} \quad & {re.sub('^-', '{-}', body)}" for label, body in rows]
-        return "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}"
-    return "\n".join(f"{label:<12}" + body.replace("\n", "\n" + " " * 12) for label, body in rows)

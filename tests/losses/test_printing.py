@@ -10,7 +10,6 @@ import pytest
 
 import pinsvm_cvx as ps
 from pinsvm_cvx.losses.lookup import CATALOGUE
-from pinsvm_cvx.losses.printing import dual_problem
 
 losses = ps.losses
 
@@ -53,35 +52,7 @@ def test_formulas_without_a_closed_form():
     assert str(losses.ramp()).startswith("L(u) = g1(u) − g2(u)\n")
 
 
-def lines(model):
-    return [" ".join(line.split()) for line in model.dual_text().splitlines()]
-
-
-def test_duals_read_as_in_the_papers():
-    quadratic = "½ Σ Σ λ_i λ_j y_i y_j K(x_i, x_j)"
-    assert lines(ps.PinSVM(tau=0.3))[1:4] == [
-        f"maximise Σ λ_i − {quadratic}",
-        "subject to Σ y_i λ_i = 0",
-        "−0.3·C ≤ λ_i ≤ C",
-    ]
-    assert lines(ps.EpsPinSVM(tau=0, epsilon=0.1))[1] == f"maximise 0.9·Σ λ_i − {quadratic}"
-    least_squares = ps.MarginClassifier(losses.least_squares(), class_weight="balanced", fit_intercept=False)
-    assert lines(least_squares)[1] == f"maximise Σ λ_i − {quadratic} − 0.25·Σ λ_i²/C_i"
-    assert not any("subject to" in line or "+ b" in line for line in lines(least_squares))
-    assert lines(ps.RMM(C=5, R=3))[3:7] == [
-        "with C = 5, R = 3",
-        "conjugate L*(s) = −2·s if s ≤ 0",
-        "0 if 0 ≤ s ≤ 1",
-        "4·s − 4 if s ≥ 1",
-    ]
-
-
 HOSTILE = "\\input{nowhere} $x_1^2$ 50% #1 & ~ {a\n\n\\end{align*} τ ≤ 名前 \x1b[31m"
-
-
-def test_a_name_cannot_steer_the_terminal():
-    text = dual_problem(losses.hinge().function, C=1, name=HOSTILE)
-    assert "\x1b" not in text and "名前" in text.splitlines()[0]
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
@@ -105,8 +76,8 @@ def test_latex_compiles(tmp_path):
         losses.logistic() - losses.logistic().shift(2),
     ]
     page = []
-    for k, loss in enumerate([*(family() for family in CATALOGUE.values()), *others]):
-        page += [dual_problem(loss.function, C=1e-6, R=2, weighted=k % 2, name=loss.name, latex=True)]
+    for loss in [*(family() for family in CATALOGUE.values()), *others]:
+        page += [rf"\[{loss.latex()}\]"]
         page += [rf"\[{loss.conjugate().latex() if loss.is_convex else loss.latex()}\]"]
     source = r"\documentclass{article}\usepackage{amsmath}\begin{document}" + "\n".join(page) + r"\end{document}"
     (tmp_path / "duals.tex").write_text(source, encoding="utf-8")
