@@ -12,7 +12,6 @@ from pinsvm_cvx.estimators.learned import Single
 from pinsvm_cvx.estimators.workspace import Workspace
 from pinsvm_cvx.kernels import Kernel
 from pinsvm_cvx.kernels.functions import Matrix
-from pinsvm_cvx.kernels.objects import Objects
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.modeling.basis import kernel_sums
 
@@ -66,7 +65,7 @@ class SupportRows:
         if is_linear and X.size > _MOST_COPIED:
             self._X, self._support, self._digest = X, support, _digest(X)
         else:
-            self._X = X[support].copy() if isinstance(X, Objects) else X[support]
+            self._X = X.take(support, axis=0) if isinstance(X, np.ndarray) else X[support].copy()
 
     def __call__(self) -> Matrix:
         if self._X is None or (self._support is not None and _digest(self._X) != self._digest):
@@ -91,7 +90,7 @@ def _digest(X: Matrix) -> tuple[int, ...]:
 
 def decision_values(kernel: Kernel, Z: Matrix, vectors: Matrix, n_support: Array, dual_coef: Array) -> Array:
     """w·φ(z) for each row and pair. For a precomputed kernel, `vectors` are the columns of Z to read."""
-    k, ends = len(n_support), np.r_[0, np.cumsum(n_support)]
+    k, ends = len(n_support), np.append(0, n_support.cumsum())
     if k <= 2:
         return kernel_sums(kernel, Z, ends[-1])(vectors, dual_coef[0])[:, None]
     if Z.shape[0] > _ROWS_AT_A_TIME:

@@ -91,14 +91,16 @@ class PLQ(ConvexFunction):
     def __call__(self, u: ArrayLike) -> Array:
         u = np.asarray(u, dtype=float)
         L = np.full(u.shape, self.value)
-        for start, slope, curvature, low, high in self.segments:
+        for start, slope, curvature, low, high in self.segments:  # every pass over a million rows counts
             if slope or curvature:
-                run = np.minimum(np.maximum(u - start, low), high)
-                L += run * (slope + 0.5 * curvature * run if curvature else slope)
-        if self.left == inf:
-            L[u < self.u[0]] = inf
-        if self.right == inf:
-            L[u > self.u[-1]] = inf
+                run = np.asarray((u - start if start else u).clip(low, high))
+                if curvature or slope != 1:
+                    run *= slope + 0.5 * curvature * run if curvature else slope
+                L += run
+        if self.left == inf and (outside := u < self.u[0]).any():
+            L[outside] = inf
+        if self.right == inf and (outside := u > self.u[-1]).any():
+            L[outside] = inf
         return L[()]
 
     def subgradient(self, u: ArrayLike) -> tuple[Array, Array]:

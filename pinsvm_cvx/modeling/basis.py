@@ -18,7 +18,7 @@ from pinsvm_cvx.modeling.sample import Sample
 from pinsvm_cvx.reporting.errors import DeclarationError
 from pinsvm_cvx.runtime.caching import cached_property
 
-_WORTH_COMPILING = 100_000  # kernel values
+_WORTH_COMPILING = 20_000  # kernel values; with fewer, NumPy is as fast as laying out the tiles
 _CACHE_SIZE = 1024  # megabytes, for a kernel other than the estimator's
 
 

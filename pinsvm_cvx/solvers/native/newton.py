@@ -29,7 +29,7 @@ class Rows:
     theta: Array
 
     def __getitem__(self, chosen: Array) -> Rows:
-        return Rows(*(column[chosen] for column in vars(self).values()))
+        return Rows(*(column.take(chosen) for column in vars(self).values()))
 
 
 class Newton:
