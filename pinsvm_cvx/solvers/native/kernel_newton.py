@@ -88,9 +88,9 @@ class KernelNewton(CurvedNewton):
 
     def shortfall(self, rows: Rows) -> float:
         """Each row's slack is about r²/2D."""
-        r, D = self.r[:-1], np.abs(rows.theta) * self.t
-        floor = 1e-2 * (D.mean() or np.abs(rows.s).mean()) + 1e-300
-        return float(r @ (r / (rows.C * np.maximum(D, floor)))) / self._unit(rows)
+        r, D = self.r[:-1], rows.theta * self.t
+        floor = 1e-2 * (np.abs(D).mean() or np.abs(rows.s).mean()) + 1e-300
+        return float(r @ (r / (rows.C * np.maximum(D, floor)))) / (2 * self._unit(rows))
 
     def has_drifted(self, rows: Rows) -> bool:
         """Whether the errors of single precision in u would fail the certificate, and are much of what is left."""

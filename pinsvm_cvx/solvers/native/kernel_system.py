@@ -188,11 +188,13 @@ class KernelSystem:
 
         # The start solves the system with the approximate K, so single precision never sees r, which may be huge.
         corrected = self._projected(D, accuracy)
-        x, db = corrected(-(self._values(self._coordinates(r)) + self.rest * r), r.sum() - total)
-        da = r + x
+        fixed = np.where(is_curved, 0.0, r)
+        pull = self._values(self._coordinates(fixed)) if fixed.any() else 0.0
+        da, db = corrected(over_D(r) - pull, fixed.sum() - total)
+        da += fixed
         df = self.product(da)
         # Conjugate gradients for x = da − r in (1/D + K)·x + db = −K·r.
-        residual, p, before, patience = -(df + db + over_D(x)), np.zeros(len(D)), inf, self._patience(D, is_last)
+        residual, p, before, patience = -(df + db + over_D(da - r)), np.zeros(len(D)), inf, self._patience(D, is_last)
         for _ in range(_MOST_ITERATIONS):
             check_stop()
             z, shift = corrected(residual, 0.0)
