@@ -54,7 +54,7 @@ def certify(model: Model, X: Any, y: Any = None, sample_weight: Any = None, **da
     difference = np.abs(model.rule_values(X)[sample.rows] - certified).max()
     coefficients = np.concatenate([[0], *(np.abs(fit.solution.w) for fit in fits if fit.solution.w is not None)])
     # Predictions cancel terms as large as b, and know nothing of a ridge that mends a rounded kernel matrix.
-    terms = np.abs(getattr(model, "intercept_", 0.0)).sum() + coefficients.sum()
+    terms = np.abs(getattr(model, "intercept_", 0.0)).sum() + coefficients.sum() + sample.unit
     if difference <= model.tol * np.abs(certified).max() + ROUND_OFF * terms + 2 * learned.ridge * coefficients.max():
         return learned.certificate
     sentence = f"On these rows the model's predictions differ from the certified solution's by up to {difference:.3g}."

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pinsvm_cvx.certificates.certificate import Certificate
+from pinsvm_cvx.kernels import LinearSpace
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.polyline import polyline_of
 from pinsvm_cvx.modeling.form import Form
@@ -30,7 +31,10 @@ def solve(problem: Problem, options: Options, convex: ConvexSolver) -> Fit:
     """Descend from the tangents at u = 0, and again from a second start if that is already lower than the result."""
     descent = Descent(problem, options, convex)
     fit = descent.run(np.zeros(len(problem.y) if isinstance(problem, Form) else len(problem.anchor)))
-    if isinstance(problem, Form) and (u := lower_start(problem, fit.certificate.primal, options.tol)) is not None:
+    # With a kernel and a piecewise linear H, L-BFGS seldom ends lower, and takes many times as long as the descent.
+    if not isinstance(problem, Form) or (descent.ends and not isinstance(problem.space, LinearSpace)):
+        return fit
+    if (u := lower_start(problem, fit.certificate.primal, options.tol)) is not None:
         options.say("a second start is lower")
         other = Descent(problem, options, convex, is_near=True).run(u)
         is_lower = np.sign(problem.scale) * (other.certificate.primal - fit.certificate.primal) < 0
@@ -63,7 +67,7 @@ class Descent:
 
     def run(self, anchor: Array) -> Fit:
         """The anchor runs ahead of the last point, as in Nesterov's method, until a step fails to descend."""
-        tol, may_be_rough = self.options.tol, self.is_native and not self.ends
+        tol, may_be_rough = self.options.tol, self.is_native and not self.ends and self._has_no_bounds()
         accuracy = max(tol, _LOOSEST) if may_be_rough and not self.is_near else tol
         step, u, streak, has_newton = None, anchor, 0, self._is_smooth()
         for _ in range(_MOST_STEPS):
@@ -90,6 +94,10 @@ class Descent:
             else:
                 break
         return self._result()
+
+    def _has_no_bounds(self) -> bool:
+        """Otherwise a rough step could overstep one, and look lower than any point that does not."""
+        return isinstance(self.problem, Form) and self.problem.L.is_finite
 
     def _is_smooth(self) -> bool:
         problem = self.problem
@@ -127,10 +135,11 @@ class Descent:
         return replace(step, certificate=certificate), u
 
     def _keep(self, fit: Fit, step: Fit, is_final: bool) -> bool:
-        """Add a point if it is lower. A stationary one takes the place of those that are lower by less than its gap."""
-        value, gap = self.sense * fit.certificate.primal, fit.certificate.gap + 1e-14 * abs(fit.certificate.primal)
+        """Add a point if it is lower. A stationary one takes the place of those that are lower by less than tol."""
+        value = self.sense * fit.certificate.primal
+        error = max(fit.certificate.gap, self.options.tol * abs(value))
         lower = sum(self.sense * earlier < value for earlier in self.objectives)
-        if lower and not (is_final and value - gap <= self.sense * self.objectives[-1]):
+        if lower and not (is_final and value - error <= self.sense * self.objectives[-1]):
             return False
         kept, self.last = len(self.steps) - lower, fit
         self.objectives[kept:], self.steps[kept:] = [fit.certificate.primal], [step.certificate]

@@ -161,3 +161,12 @@ def test_a_loss_without_cvxpy_atoms_in_a_model_of_several_losses_and_scalars(ker
 
     assert model.certificate_.ok and not model.certificate_.is_local and ps.verify(model, X, y).ok
     assert model.certificate_.primal == pytest.approx(optimize.minimize(objective, np.zeros(52)).fun, rel=1e-5)
+
+
+@pytest.mark.parametrize("loss", [logistic, ps.losses.dwd(5.0), formula("exp(u)")], ids=repr)
+@pytest.mark.parametrize(("m", "d", "scale"), [(6, 3, 0.05), (6, 60, 6.0), (120, 60, 100.0)])
+def test_separable_rows_whose_slopes_all_but_vanish(loss, m, d, scale):
+    for seed in range(4):
+        X, y = blobs(m, d=d, shift=3.0, seed=seed)
+        model = ps.MarginClassifier(loss, C=1e3, kernel="linear", solver="native").fit(scale * X, y)
+        assert model.certificate_.ok and ps.certify(model, scale * X, y).ok

@@ -22,6 +22,7 @@ from pinsvm_cvx.solvers.result import Fit
 UNSMOOTHED = 2.0**100  # the t at which the smoothing is lost in round-off
 _CONCAVE_SHARE = 0.1  # a row of negative curvature counts with this share of its size, which keeps steps finite
 _LONGEST_MOVE = 1.0  # of a typical u in one step on a loss that is not convex, in units of the targets
+_FARTHEST = 10.0  # the same for any loss, in units of the targets and the present u
 _ROWS_PER_COLUMN = 400  # suffice for a Hessian whose steps gain more than a digit each
 _STEPS_PER_FEATURE = 1 / 40  # a dense Hessian costs as much as this many steps
 
@@ -79,6 +80,10 @@ class CurvedNewton(Newton, ABC):
         """Take one step. Gives about twice the fall of the objective, and 0 if it cannot fall."""
         self.run.n_iter += 1
         step, dv, du, curvature = self._direction(rows)
+        # Where the loss is nearly straight, the step may be so long that coming back would cancel every digit of u.
+        move = blas.dasum(du) / (_FARTHEST * (blas.dasum(rows.u) + len(du) * self.run.problem.target_size) or inf)
+        if move > 1:
+            step, dv, du, curvature = step / move, dv / move, du / move, curvature / move**2
         before, s = self.r.copy(), np.empty(len(rows.s))
         descent, alpha = float(step[: len(before)] @ before), 0.0
         if 0 < descent < inf and self.polyline.is_convex:
@@ -151,7 +156,7 @@ class LinearNewton(CurvedNewton):
 
     def start(self, rows: Rows, c: Array) -> None:
         super().start(rows, c)
-        self.sample = None
+        self.sample = self.last_step = None
         self.memory.pairs.clear()
         self.descents = [inf, inf]
 

@@ -83,8 +83,9 @@ def _unsmoothed(newton: CurvedNewton, rows: Rows) -> None:
         newton.certify(rows)
         if run.is_over or refusals == _MOST_REFUSALS:
             return
-        goal, refusals = min(goal, shortfall) / 5, refusals + 1
+        goal, refusals = max(min(goal, shortfall) / 5, goal / 1000), refusals + 1
         newton.refine(rows)
+        newton.start(rows, rows.y * run.problem.lam(rows.s))  # the first multipliers' round-off may exceed the last
 
 
 def _rounds(newton: Newton, rows: Rows, reach: Array | float) -> Array:
