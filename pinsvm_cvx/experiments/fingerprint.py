@@ -13,6 +13,7 @@ from copy import copy
 from dataclasses import dataclass, field
 from functools import cache, cached_property, reduce
 from importlib import import_module, metadata
+from itertools import pairwise
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
@@ -33,7 +34,10 @@ _BOOKKEEPING |= {"__spec__", "__warningregistry__", "__annotations__", "__path__
 # Ways to code, to settings and to files that neither a fingerprint nor an audit hook can follow.
 _UNSEEN_BUILTINS = {"eval", "exec", "globals", "__import__"}
 _UNSEEN_NAMES = {"import_module", "spec_from_file_location", "run_path", "run_module", "environ", "getenv"}
-_UNSEEN_NAMES |= {"read_parquet", "read_feather", "read_hdf", "read_orc"}
+_UNSEEN_NAMES |= {"read_parquet", "read_feather", "read_hdf", "read_orc", "addsitedir"}
+_UNSEEN_NAMES |= {"getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns"}
+_UNSEEN_IN_SYS = {"modules", "path", "meta_path", "stdin"}
+_READS_COMMAND_LINE = {"argv", "orig_argv", "parse_args", "parse_known_args"}
 _UNSEEN_PACKAGES = {"h5py", "pyarrow", "polars", "tables", "netCDF4", "duckdb", "safetensors", "cv2"}
 _FILE_NAME = re.compile(r"[^\0\n]{1,1000}\.(?!py$)[A-Za-z]\w{0,11}")
 _IS_HEAP_TYPE = 1 << 9  # the flag of a class that was made while the program ran
@@ -167,9 +171,12 @@ class _ContentPickler(pickle.Pickler):
         names = {name for inner in _nested(code) for name in inner.co_names}
         loaded = {step.argval for own in steps for step in own if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         unseen = ((loaded - scope.keys()) & _UNSEEN_BUILTINS) | (names & _UNSEEN_NAMES)
-        if unseen := unseen | ({"sys.modules"} if {"sys", "modules"} <= names else set()):
+        unseen |= {f"sys.{name}" for own in steps for name in _taken_from_sys(own, scope) & _UNSEEN_IN_SYS}
+        if unseen:
             self.found.unseen = f"uses {min(unseen)}"
         used = {name: scope[name] for name in sorted(loaded & scope.keys())}
+        if names & _READS_COMMAND_LINE:
+            used["sys.argv"] = sys.argv
         return code, state, vars(function), used, [found for own in steps for found in _imported(own, scope)]
 
     def _namespace(self, value: Any) -> Any:
@@ -223,6 +230,17 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _nested(constant)
+
+
+def _taken_from_sys(steps: list[dis.Instruction], scope: dict[str, Any]) -> set[str]:
+    """The attributes of the module `sys` that a function's instructions use."""
+    taken = set()
+    for owner, step in pairwise(step for step in steps if step.opname != "EXTENDED_ARG"):
+        name = owner.argval[-1] if isinstance(owner.argval, tuple) and owner.argval else owner.argval  # two in one step
+        is_sys = isinstance(name, str) and (name == "sys" or scope.get(name) is sys)
+        if is_sys and step.opname in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "IMPORT_FROM"):
+            taken.add(step.argval)
+    return taken
 
 
 def _imported(steps: list[dis.Instruction], scope: dict[str, Any]) -> Iterator[Any]:

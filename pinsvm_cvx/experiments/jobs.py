@@ -10,6 +10,7 @@ import io
 import sys
 import warnings
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from copy import copy
 from functools import cache, lru_cache
@@ -17,6 +18,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 from joblib import parallel_config
+from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController
 
 from pinsvm_cvx.data.datasets import Dataset
@@ -29,17 +31,22 @@ from pinsvm_cvx.reporting.warnings import NotCertifiedWarning
 
 Record = dict[str, Any]
 CRASH = {"error": "the worker process died, as it does in a crash or when memory runs out"}
+_DISPLAY = ("display", "print_changed_only")
 _thread_pools = cache(ThreadpoolController)  # finding the pools takes longer than a small fit
 
 
 class Job(NamedTuple):
-    """The call `function(source, *arguments)`. `code` has those of its parts that a user may have written."""
+    """The call `function(source, *arguments)`, under scikit-learn's `config`.
+
+    `code` has those of its parts that a user may have written.
+    """
 
     function: Callable[..., Record]
     source: Source
     arguments: tuple[Any, ...]
     code: tuple[Any, ...]
     contents: Contents
+    config: dict[str, Any]
 
 
 class Parcel(NamedTuple):
@@ -49,6 +56,7 @@ class Parcel(NamedTuple):
     versions: dict[str, str]
     digest: str
     by_value: bool
+    config: dict[str, Any]
     pickled: bytes
 
 
@@ -79,7 +87,8 @@ class Session:
             warnings.catch_warnings(record=True) as caught,
             _thread_pools().limit(limits=1),  # the round-off of threaded sums would make results depend on the workers
             parallel_config("threading"),  # the warnings and reads of further processes would be missed
-            reads.watching(job.contents.paths),
+            config_context(**job.config),
+            reads.watching(job.contents.paths, job.contents.has_users_code),
         ):
             warnings.simplefilter("always")
             try:
@@ -90,6 +99,13 @@ class Session:
             record["certified"] = False
         messages = dict.fromkeys(f"{warning.category.__name__}: {warning.message}" for warning in caught)
         return record | {"warning": " | ".join(list(messages)[:3]) or None, "reads": reads.inputs()}
+
+
+def changed_config(config: dict[str, Any]) -> dict[str, Any]:
+    """Those of scikit-learn's settings that are not at their defaults and can change a result."""
+    with ThreadPoolExecutor(1) as pool:  # a new thread starts with the defaults
+        defaults = pool.submit(get_config).result()
+    return {name: value for name, value in config.items() if value != defaults[name] and name not in _DISPLAY}
 
 
 def failure(error: BaseException) -> Record:
@@ -111,7 +127,7 @@ def pack(job: Job, session: str, by_value: bool) -> Parcel | None:
             _Pickler(file).dump((job.function, job.source if callable(job.source) else None, job.arguments, job.code))
         except Exception:  # an object's own __reduce__ may raise anything
             return None
-    return Parcel(session, versions(), job.contents.digest, by_value, file.getvalue())
+    return Parcel(session, versions(), job.contents.digest, by_value, job.config, file.getvalue())
 
 
 _session = Session("")
@@ -137,7 +153,7 @@ def run_parcel(parcel: Parcel, data: Any) -> Record | None:
         if found.digest != parcel.digest:
             return None
         session.verified[parcel.digest, parcel.by_value] = found
-        return session.attempt(Job(function, data if source is None else source, arguments, code, found))
+        return session.attempt(Job(function, data if source is None else source, arguments, code, found, parcel.config))
 
 
 class _Pickler(cloudpickle.Pickler):

@@ -6,9 +6,11 @@ from itertools import product
 from typing import Any
 from uuid import uuid4
 
+from sklearn import get_config
+
 from pinsvm_cvx.experiments import fit_data, inputs
 from pinsvm_cvx.experiments.fingerprint import Contents, contents, fingerprint, versions
-from pinsvm_cvx.experiments.jobs import Job, Record
+from pinsvm_cvx.experiments.jobs import Job, Record, changed_config
 from pinsvm_cvx.experiments.overlap import Design, design_of
 from pinsvm_cvx.experiments.reads import FileDigests
 from pinsvm_cvx.experiments.splits import Draw, Noise, Source
@@ -61,6 +63,8 @@ class Layout:
         self._trials: dict[str, tuple[Job, str | None]] = {}
         self._contents: dict[tuple[int, ...], Contents] = {}
         self._files, self._call = FileDigests(), uuid4().hex
+        self._config = get_config()
+        self._changed_config = sorted(changed_config(self._config).items())
         for name, own_label in inputs.label_for(label, self.sources).items():
             try:
                 self._check_data(name, own_label)
@@ -96,7 +100,7 @@ class Layout:
         source, design = self.sources[labels["dataset"]], self.designs[labels["dataset"]]
         # The kind of noise may be a user's function, so it is counted with the job's code.
         numbers = replace(draw, noise=Noise(level=draw.noise.level))
-        split = fingerprint((versions(), self.data_keys[labels["dataset"]], numbers))
+        split = fingerprint((versions(), self.data_keys[labels["dataset"]], numbers, *self._changed_config))
         searches = {}
         for kernel in dict.fromkeys(self.kernels.values()):
             job = self._job(tune_shared, source, draw, (self.shared, kernel))
@@ -115,7 +119,7 @@ class Layout:
         code = source if callable(source) else None, draw.noise.kind, *arguments
         if (identity := tuple(map(id, code))) not in self._contents:
             self._contents[identity] = contents(code)
-        return Job(function, source, (draw, *arguments), code, self._contents[identity])
+        return Job(function, source, (draw, *arguments), code, self._contents[identity], self._config)
 
     def _key(self, before: Any, job: Job) -> str:
         """The job's key. A record whose files have changed stays with its own run, and the job takes the next key."""

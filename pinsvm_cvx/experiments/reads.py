@@ -5,17 +5,20 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
+from pinsvm_cvx.experiments.fingerprint import contents
 from pinsvm_cvx.experiments.imports import is_installed_file, users_modules
 
 Digests = dict[str, str | None]
 UNKNOWN = "unknown"  # equals the digest of no file
+FOLDER = "folder"  # stands for a folder that was looked for, and not listed
 _READING = {"open", "os.listdir", "os.scandir", "sqlite3.connect", "ctypes.dlopen", "pickle.find_class"}
 _UNSEEN = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "socket.connect", "builtins.input"}
 # These look at the machine, or at source code and its caches, for reasons that change no result.
@@ -24,6 +27,10 @@ _HOUSEKEEPING = re.compile(
     r"|joblib\.externals\.loky\.backend\.context|pinsvm_cvx\.(runtime|experiments\.reads))(\.|$)"
 )
 _RUNS_TRIALS = "pinsvm_cvx.experiments.jobs"  # the frames above this module's are the caller's, not the trial's
+# Python raises no audit event for these, so they are wrapped while a user's code runs. pathlib and glob call them.
+_LOOKUPS = {(os, name): getattr(os, name) for name in ("stat", "lstat", "access")}
+_LOOKUPS |= {(os.path, name): getattr(os.path, name) for name in ("exists", "lexists", "isfile", "isdir")}
+_LOOKUP = "lookup"
 _watches: list["Reads"] = []
 
 
@@ -51,7 +58,10 @@ class FileDigests:
             return None
 
     def are_current(self, digests: Mapping[str, str | None]) -> bool:
-        return all(digest != UNKNOWN and self.of(name) == digest for name, digest in digests.items())
+        return all(
+            Path(name).is_dir() if digest == FOLDER else digest != UNKNOWN and self.of(name) == digest
+            for name, digest in digests.items()
+        )
 
 
 @dataclass(eq=False)
@@ -61,26 +71,37 @@ class Reads:
     digests: FileDigests
     files: Digests = field(default_factory=dict)
     named: Digests = field(default_factory=dict)
+    looked_for: Digests = field(default_factory=dict)
     written: set[Path] = field(default_factory=set)
     # What the running trial has made itself is no input of it.
     own_files: set[Path] = field(default_factory=set)
     own_folders: set[Path] = field(default_factory=set)
 
     @contextmanager
-    def watching(self, named: Iterable[str]) -> Iterator[None]:
-        """Note what the block reads. A file that its code names counts too: Python reports no test for existence."""
+    def watching(self, named: Iterable[str], has_users_code: bool) -> Iterator[None]:
+        """Note what the block reads and imports. A file that its code names counts too: compiled code may read it."""
         _install_hook()
         self.own_files, self.own_folders = set(), set()
         self.named = {name: self.digests.of(name) for name in named if not os.path.isdir(name)}  # noqa: PTH112
+        loaded = set(sys.modules)
         _watches.append(self)
+        for (module, name), function in _LOOKUPS.items():
+            if has_users_code and getattr(module, name) is function:
+                setattr(module, name, _reporting(function))
         try:
             yield
         finally:
             _watches.remove(self)
+            for (module, name), function in _LOOKUPS.items():
+                if not _watches and getattr(module, name) is _reporting(function):
+                    setattr(module, name, function)
+        for module in users_modules(sys.modules.keys() - loaded).values():  # the fingerprint has not seen these
+            file = str(module.__file__)
+            self.files[file] = UNKNOWN if contents(module).unseen else self.digests.of(file)
 
     def inputs(self) -> Digests:
-        named = {name: digest for name, digest in self.named.items() if Path(name).absolute() not in self.written}
-        return named | self.files
+        unopened = (self.named | self.looked_for).items()
+        return {name: digest for name, digest in unopened if Path(name).absolute() not in self.written} | self.files
 
     def note(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _UNSEEN:
@@ -96,7 +117,13 @@ class Reads:
         name = os.fsdecode(target)
         path, flags = Path(name).absolute(), arguments[2] if event == "open" else os.O_RDONLY
         if event == "os.mkdir":
-            self.own_folders |= set() if path.exists() else {path}
+            if not path.exists():
+                self.own_folders.add(path)
+                self.written.add(path)
+        elif event == _LOOKUP:
+            if not self._is_no_input(path):
+                digest = FOLDER if os.path.isdir(name) else self.digests.of(name)  # noqa: PTH112 (it never raises)
+                self.looked_for[name] = digest if self.looked_for.get(name, digest) == digest else UNKNOWN
         elif flags & (os.O_TRUNC | os.O_EXCL):
             self.own_files.add(path)
             self.written.add(path)
@@ -118,11 +145,27 @@ def _install_hook() -> None:
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
-    if not (_watches and (event in _READING or event in _UNSEEN or event == "os.mkdir")):
-        return
-    frame = inspect.currentframe()
+    if _watches and (event in _READING or event in _UNSEEN or event == "os.mkdir"):
+        _report(event, arguments, inspect.currentframe())
+
+
+@cache
+def _reporting(lookup: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(lookup)
+    def reporting(path: Any, *arguments: Any, **options: Any) -> Any:
+        if _watches and options.get("dir_fd") is None:
+            _report(_LOOKUP, (path,), inspect.currentframe())
+        return lookup(path, *arguments, **options)
+
+    return reporting
+
+
+def _report(event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
+    """Tell the watches of an event, unless the callers of `frame` show that it is housekeeping."""
     while frame and (frame := frame.f_back) and (module := str(frame.f_globals.get("__name__"))) != _RUNS_TRIALS:
         if _HOUSEKEEPING.match(module):
             return
+        if frame.f_code.co_name == "<module>" and users_modules([module]):  # it reads this as it is imported
+            break
     for watch in list(_watches):
         watch.note(event, arguments)

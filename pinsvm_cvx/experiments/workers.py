@@ -85,7 +85,7 @@ def _in_pool(n_jobs: int, jobs: Mapping[str, Job], packer: Packer, sent: list[st
             yield delayed(_run)(key, packer(job), data_of(job))
 
     # Workers inherit these when they start, and joblib keeps its workers only while `initargs` stay the same.
-    inherited = fingerprint((str(Path.cwd()), sys.path, dict(os.environ)))
+    inherited = fingerprint((str(Path.cwd()), sys.path, sys.argv, dict(os.environ)))
     results = Parallel(
         n_jobs,
         backend="loky",

@@ -9,6 +9,7 @@ import warnings
 from pathlib import Path
 
 import pytest
+import sklearn
 from sklearn.datasets import make_classification
 from sklearn.svm import SVC
 
@@ -142,8 +143,11 @@ def test_code_that_no_worker_can_reproduce_runs_in_the_caller(tmp_path):
         "@functools.cache\ndef get(): return float(Path('values', 'k').read_text())",
         "def get(): return len(os.listdir('values'))",
         "def get(): return 1 + Path('values/2.txt').exists()",
+        "def get(): return 1 + os.path.exists(os.path.join('values', str(2) + '.' + 'txt'.lower()))",
+        "from os.path import isfile\ndef get(): return 1 + isfile('values/2_txt'.replace('_', '.'))",
+        "def get(): return 1 + Path('values/2_txt'.replace('_', '.')).is_file()",
     ],
-    ids=["read", "cached", "listed", "exists"],
+    ids=["read", "cached", "listed", "exists", "computed", "imported", "pathlib"],
 )
 def test_a_file_that_a_trial_reads_is_followed(measured, tmp_path, get, n_jobs):
     measure = notebook(
@@ -157,6 +161,44 @@ def test_a_file_that_a_trial_reads_is_followed(measured, tmp_path, get, n_jobs):
     Path("values/2.txt").touch()
     assert [measured(measure, n_jobs=n_jobs) for _ in range(2)] == [({2}, 0), ({2}, 3)]
     assert set(Comparison.load(tmp_path, run=0).trials["v"]) == {1}
+
+
+def test_a_folder_that_is_looked_for_counts_but_its_content_does_not(measured):
+    lookups = os.stat, os.path.isdir
+    assert measured("os.path.isdir('a' + str(1))", setup="import os") == ({0}, 0)
+    Path("a1").mkdir()
+    assert measured("os.path.isdir('a' + str(1))", setup="import os") == ({1}, 0)
+    Path("a1/other").touch()
+    assert measured("os.path.isdir('a' + str(1))", setup="import os") == ({1}, 3)
+    assert lookups == (os.stat, os.path.isdir)
+
+
+def test_the_command_line_is_followed(measured, monkeypatch):
+    for k, reused in [(1, 0), (1, 3), (2, 0)]:
+        monkeypatch.setattr(sys, "argv", ["run.py", str(k)])
+        assert measured("int(sys.argv[1])", setup="import sys") == ({k}, reused)
+
+
+@pytest.mark.parametrize("extend", ["sys.path.insert(0, 'lib')", "getattr(sys, 'path').insert(0, 'lib')"])
+@pytest.mark.filterwarnings("ignore:.*never reused")
+def test_a_module_that_only_the_trial_can_find_is_followed(measured, monkeypatch, extend):
+    Path("lib").mkdir(exist_ok=True)
+    setup, path = f"import sys\ndef get(): {extend}; import own_late; return own_late.K", list(sys.path)
+    for factor, k in [(1, 1), (2, 1), (2, 3)]:
+        monkeypatch.setattr(sys, "path", list(path))
+        Path("lib/own_late.py").write_text(f"import numpy\nK = {factor} * numpy.loadtxt('lib/k')")
+        Path("lib/k").write_text(str(k))
+        assert measured("get()", setup=setup) == ({factor * k}, 0)
+
+
+@on_any_workers
+def test_trials_run_under_the_callers_scikit_learn_settings(measured, n_jobs):
+    def run(**config):
+        with sklearn.config_context(**config):
+            expression = "hasattr(StandardScaler().fit_transform(data.X), 'iloc')"
+            return measured(expression, ps.PinSVM(), n_jobs, "from sklearn.preprocessing import StandardScaler")
+
+    assert [run(), run(transform_output="pandas"), run(display="text")] == [({0}, 0), ({1}, 0), ({0}, 3)]
 
 
 def test_a_log_or_a_temporary_file_does_not_end_reuse(measured):
