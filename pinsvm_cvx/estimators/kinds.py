@@ -13,11 +13,14 @@ from pinsvm_cvx.certificates.certificate import PairwiseCertificate
 from pinsvm_cvx.estimators import training
 from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.estimators.expansion import one_against_rest, votes
-from pinsvm_cvx.estimators.learned import Learned
+from pinsvm_cvx.estimators.learned import Learned, on_kinks
 from pinsvm_cvx.estimators.setting import Setting
 from pinsvm_cvx.estimators.workspace import Workspace
 from pinsvm_cvx.kernels.functions import Matrix
 from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.modeling.statement import predicted
+
+_ROUND_OFF = 1e-12  # of a rule's value, relative to its terms
 
 
 class Classifier(ClassifierMixin, Model):
@@ -105,16 +108,34 @@ class Detector(OutlierMixin, Model):
 
     def store(self, workspace: Workspace, fits: list[Learned], shape: tuple[int, int]) -> None:
         super().store(workspace, fits, shape)
-        self.offset_ = 0.0
+        self.offset_ = -_boundary_error(fits[0], workspace.rows.X)
 
     def decision_function(self, X: Any) -> Array:
-        """The rule's value, which is negative for an outlier."""
-        return self.rule_values(self._to_predict(X))[:, 0]
+        """`score_samples` less `offset_`, which is negative for an outlier."""
+        return self.score_samples(X) - self.offset_
 
     def score_samples(self, X: Any) -> Array:
-        """The same as `decision_function`, since `offset_` is 0."""
-        return self.decision_function(X)
+        """The rule's value. `offset_` is just below 0, so that the rows on the boundary are not outliers."""
+        return self.rule_values(self._to_predict(X))[:, 0]
 
     def predict(self, X: Any) -> Array:
         """−1 for an outlier, and 1 otherwise."""
         return np.where(self.decision_function(X) >= 0, 1, -1)
+
+
+def _boundary_error(learned: Learned, X: Matrix) -> float:
+    """How far below 0 the fit's error puts the rows that its multipliers place on the boundary.
+
+    That is known where the rule is −u on the training rows, as in the one-class SVM. Elsewhere it is taken as 0.
+    """
+    fit = learned.fits[0]
+    u = getattr(fit.certificate, "u", None)
+    if not learned.certificate.ok or u is None or len(u) != X.shape[0]:
+        return 0.0
+    rows = np.flatnonzero(on_kinks(fit.certificate) == 0)
+    if not len(rows):
+        return 0.0
+    values = learned.on_rows()[rows] if learned.single else predicted(learned.rule, X[rows]).ravel()
+    round_off = _ROUND_OFF * float(np.abs(np.r_[u, fit.solution.z]).max())
+    is_minus_u = np.allclose(values, -u[rows], rtol=0, atol=1e3 * round_off)
+    return max(0.0, -float(values.min())) + round_off if is_minus_u else 0.0

@@ -35,10 +35,13 @@ class ConstraintMultipliers:
     certificate: Certificate
 
     def __call__(self) -> dict[str, Array]:
-        certificate = self.certificate
-        # The stored u misses a kink by the fit's error, but λ says exactly which kink it is.
-        u = np.clip(certificate.u, *Losses(certificate.groups).conjugate.subgradient(certificate.s))
-        return self.from_form(np.where(np.isfinite(u), u, certificate.u), certificate.lam)
+        return self.from_form(on_kinks(self.certificate), self.certificate.lam)
+
+
+def on_kinks(certificate: Certificate) -> Array:
+    """The stored u misses a kink by the fit's error, but λ says exactly which kink it is. This is u without that."""
+    u = np.clip(certificate.u, *Losses(certificate.groups).conjugate.subgradient(certificate.s))
+    return np.where(np.isfinite(u), u, certificate.u)
 
 
 @dataclass(eq=False)
