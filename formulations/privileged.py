@@ -30,9 +30,11 @@ def SVMPlus(H, X, y, C=1.0, penalty=1.0, tau=0.0, kernel_star=None, gamma_star="
         The `gamma` of that kernel.
     """
     C, penalty, tau = number("C", C, above=0), number("penalty", penalty, above=0), number("tau", tau, least=0)
-    if np.ndim(privileged) == 1:
+    if privileged is None:
+        privileged = X
+    elif np.ndim(privileged) == 1:
         privileged = privileged[:, None]
-    f, g = H.function("f"), H.function("g", kernel=kernel_star, gamma=gamma_star)
-    u, slack = 1 - cp.multiply(y, f(X)), g(X if privileged is None else privileged)
+    f, g = H.function("f"), H.function("g", on=privileged, kernel=kernel_star, gamma=gamma_star)
+    u, slack = 1 - cp.multiply(y, f(X)), g(privileged)
     cost = cp.sum_squares(f.w) / 2 + penalty / 2 * cp.sum_squares(g.w) + C * sample_weight @ slack
     return cp.Problem(cp.Minimize(cost), [(slack >= u).set_label("alpha"), (slack >= -tau * u).set_label("beta")]), f

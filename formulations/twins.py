@@ -50,7 +50,7 @@ def TwinSVM(H, X, y, c1=1.0, c2=None, c3=2**-7, c4=None, loss=HINGE, basis=None,
     return cp.Problem(cp.Minimize(cost)), lambda Z: cp.abs(f2(Z)) / f2.norm() - cp.abs(f1(Z)) / f1.norm()
 
 
-@classifier
+@classifier(class_weight=False)
 def TwinParametricSVM(H, X, y, c1=1.0, c2=None, nu1=0.5, nu2=None, loss=HINGE, *, sample_weight):
     """The twin parametric-margin SVM of Peng (2011), TPMSVM.
 
@@ -58,7 +58,7 @@ def TwinParametricSVM(H, X, y, c1=1.0, c2=None, nu1=0.5, nu2=None, loss=HINGE, *
         min ½‖w2‖² − ν₂ mean_A f2 + c₂ mean_B L(f2)
 
     Each plane bounds its own class. The rule is f1/‖w1‖ + f2/‖w2‖. The pinball loss gives the Pin-TSVM of Xu, Yang
-    and Pan (2017). Since each class enters by its mean, class weights have no effect.
+    and Pan (2017). Since each class enters by its mean, the model has no class weights.
 
     Parameters
     ----------

@@ -53,6 +53,7 @@ def classifier(
     /,
     *,
     multiclass: bool = False,
+    class_weight: bool = True,
     per_row: Sequence[str] | None = None,
     optional: Sequence[str] = (),
 ) -> Any:
@@ -67,6 +68,9 @@ def classifier(
     multiclass : bool
         If False, y is ±1, and more classes go one against one. If True, y is 0 to k − 1 and the rule gives a
         column for each class.
+    class_weight : bool
+        If False, the model has no `class_weight` although it takes `sample_weight`. That is for a model in which a
+        factor on a whole class cancels.
     per_row : list of str, optional
         The data that have an entry for each row of X. It is needed only where their length does not tell.
     optional : list of str
@@ -88,8 +92,8 @@ def classifier(
     ['b']
     """
     if function is None:
-        return partial(classifier, multiclass=multiclass, per_row=per_row, optional=optional)
-    return _class_of(function, Classifier, per_row, optional, is_multiclass=bool(multiclass))
+        return partial(classifier, multiclass=multiclass, class_weight=class_weight, per_row=per_row, optional=optional)
+    return _class_of(function, Classifier, per_row, optional, class_weight, is_multiclass=bool(multiclass))
 
 
 def regressor(
@@ -137,13 +141,18 @@ def detector(
 
 
 def _class_of(
-    function: Callable[..., Any], base: type[Model], per_row: Sequence[str] | None, optional: Sequence[str], **more: Any
+    function: Callable[..., Any],
+    base: type[Model],
+    per_row: Sequence[str] | None,
+    optional: Sequence[str],
+    class_weight: bool = False,
+    **more: Any,
 ) -> type:
     declared = read_declaration(function, base is not Detector)
     _check_names(declared, base)
     per_row = None if per_row is None else _data_names("per_row", per_row, declared)
     optional = _data_names("optional", optional, declared)
-    left_out = set() if base is Classifier and declared.takes_weights else {"class_weight"}
+    left_out = set() if class_weight and declared.takes_weights else {"class_weight"}
     left_out |= set() if more.get("is_multiclass") is False else {"decision_function_shape", "break_ties"}
     shared = {name: entry for name, entry in SHARED.items() if name not in left_out}
     members = {
@@ -191,7 +200,11 @@ def _constructor(declared: Declaration, shared: dict[str, tuple[Any, str]]) -> C
         try:
             call = signature.bind(*args, **kwargs)
         except TypeError as error:
-            way = " To use weights, declare `*, sample_weight`." if "class_weight" in kwargs.keys() - shared else ""
+            way = (
+                " To use weights, declare `*, sample_weight`."
+                if "class_weight" in kwargs and not declared.takes_weights
+                else ""
+            )
             raise TypeError(f"{name}() {error}.{way}") from None
         call.apply_defaults()
         vars(call.arguments.pop("self")).update(call.arguments)

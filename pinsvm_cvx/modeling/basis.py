@@ -56,13 +56,21 @@ class Basis:
         The first rows given to a function. If they are not as wide as X, they set gamma="scale".
     centres
         For an expansion, the rows z_j of its features K(x, z_j).
+    is_apart
+        Whether `first` has other features than X, whatever its width. It then sets gamma="scale".
     """
 
     def __init__(
-        self, sample: Sample, choice: KernelChoice, columns: Array | None, first: Matrix, centres: Matrix = None
+        self,
+        sample: Sample,
+        choice: KernelChoice,
+        columns: Array | None,
+        first: Matrix,
+        centres: Matrix = None,
+        is_apart: bool = False,
     ) -> None:
         self.sample, self.columns, self.width, self.centres = sample, columns, first.shape[1], centres
-        self.m = sample.m if self.width == sample.X.shape[1] else 0
+        self.m = sample.m if self.width == sample.X.shape[1] and not is_apart else 0
         self.is_the_estimators = choice == sample.choice and columns is None and self.m > 0
         self.others: list[Matrix] = []
         if self.is_the_estimators:
@@ -73,7 +81,8 @@ class Basis:
                 "Give this one a kernel of its own: H.function(name, kernel='rbf')."
             )
         else:
-            rows, weights = (sample.X, sample.weight) if self.m else (first, None)
+            rows = sample.X if self.m else first
+            weights = sample.weight if self.m or (is_apart and rows.shape[0] == sample.m) else None
             self.kernel = choice.on(self._chosen(rows), weights)
         self.is_explicit = self.kernel.name == "linear" or centres is not None
 

@@ -43,28 +43,28 @@ class Function:
     """
 
     def __init__(
-        self, H: Functions, name: str, intercept: bool, choice: KernelChoice, columns: Any, centres: Matrix
+        self, H: Functions, name: str, intercept: bool, choice: KernelChoice, columns: Any, centres: Matrix, on: Matrix
     ) -> None:
         sample = H.sample
+        width = (sample.X if on is None else on).shape[1]
         self.name, self.H, self.choice = name, H, choice
-        self.columns = None if columns is None else self._column_numbers(columns)
+        self.columns = None if columns is None else self._column_numbers(columns, width)
         self.centres = None if choice.name == "linear" else centres
         self.is_explicit = choice.name == "linear" or centres is not None
         if self.centres is not None:
             length = centres.shape[0]
         elif self.is_explicit:
-            length = sample.X.shape[1] if self.columns is None else len(self.columns)
+            length = width if self.columns is None else len(self.columns)
         else:
             length = STAND_IN_LENGTH
         self.w = cp.Variable(H.lengths.get(name, length), name=f"{name}.w")
         self.b = cp.Variable(name=f"{name}.b") if intercept and sample.fit_intercept else cp.Constant(0.0)
         self.calls: list[tuple[cp.Variable, Array | None]] = []  # a stand-in and its points; None is all of X
         self.fitted: Fitted | None = None
-        self._basis: Basis | None = None
+        self._basis = None if on is None else Basis(sample, choice, self.columns, on, is_apart=True)
         self._fitted_norm: float | None = None  # an expansion's, which outlasts its centres
 
-    def _column_numbers(self, columns: Any) -> Array:
-        width = self.H.sample.X.shape[1]
+    def _column_numbers(self, columns: Any, width: int) -> Array:
         try:
             numbers = np.atleast_1d(np.arange(width)[columns if isinstance(columns, slice) else np.array(columns)])
         except IndexError:
@@ -103,7 +103,7 @@ class Function:
     def __call__(self, rows: Any) -> cp.Expression:
         if self.fitted:
             return cp.Constant(self.fitted(self.H.as_rows(rows, self.name)))
-        is_all = rows is self.H.sample.X
+        is_all = rows is self.H.sample.X and not (self._basis and not self._basis.m)
         if is_all and (known := [values for values, points in self.calls if points is None]):
             return known[0]
         rows = rows if is_all else self.H.as_rows(rows, self.name)
@@ -147,7 +147,9 @@ class Functions:
         self.is_stating = True
         self.in_the_rule: dict[int, Function] = {}
 
-    def function(self, name: str = "f", intercept: bool = True, *, columns: Any = None, **kernel: Any) -> Function:
+    def function(
+        self, name: str = "f", intercept: bool = True, *, on: Any = None, columns: Any = None, **kernel: Any
+    ) -> Function:
         """f(x) = w·φ(x) + b, where φ is the kernel's feature map.
 
         Parameters
@@ -156,12 +158,16 @@ class Functions:
             The function's name in messages and in `values_`.
         intercept : bool
             Whether it has b. The estimator's fit_intercept=False takes b from every function.
+        on : array, optional
+            Rows of other features than X's, such as privileged ones, that it is a function of. They set gamma="scale".
         columns : list of int or slice, optional
             The features that it sees.
         **kernel
             `kernel`, `gamma`, `degree` and `coef0`, where they differ from the estimator's.
         """
-        return self._made(name, intercept, columns, kernel, None)
+        if on is None or on is self.sample.X:
+            return self._made(name, intercept, columns, kernel, None)
+        return self._made(name, intercept, columns, kernel, None, self.as_rows(on, name))
 
     def expansion(
         self, name: str = "f", intercept: bool = True, *, rows: Any = None, columns: Any = None, **kernel: Any
@@ -212,14 +218,16 @@ class Functions:
         """Add a remark to the certificate."""
         self.notes.append(str(text))
 
-    def _made(self, name: str, intercept: bool, columns: Any, kernel: dict[str, Any], centres: Matrix) -> Function:
+    def _made(
+        self, name: str, intercept: bool, columns: Any, kernel: dict[str, Any], centres: Matrix, on: Matrix = None
+    ) -> Function:
         if not isinstance(name, str) or name in [function.name for function in self.functions]:
             raise DeclarationError(f"Each function needs a name of its own, as a string; {name!r} is not one.")
         if unknown := kernel.keys() - {"kernel", "gamma", "degree", "coef0"}:
             raise DeclarationError(f"A function takes kernel, gamma, degree, coef0 and columns, not {min(unknown)!r}.")
         own = {"name" if key == "kernel" else key: value for key, value in kernel.items() if value is not None}
         choice = replace(self.sample.choice, **own) if own else self.sample.choice
-        self.functions.append(Function(self, name, intercept, choice, columns, centres))
+        self.functions.append(Function(self, name, intercept, choice, columns, centres, on))
         return self.functions[-1]
 
     def as_rows(self, rows: Any, taker: str) -> Matrix:

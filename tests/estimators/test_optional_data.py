@@ -35,3 +35,10 @@ def test_mistakes_are_named():
         ps.classifier(shifted, optional=["C"])
     with pytest.raises(ValueError, match="an entry for each of the 30 rows"):
         Shifted().fit(X, y, margins=np.ones(29))
+
+
+def test_a_model_may_take_sample_weights_and_no_class_weights():
+    Model = ps.classifier(class_weight=False)(ps.HingeSVM.declaration)
+    with pytest.raises(TypeError, match="class_weight"):
+        Model(class_weight="balanced")
+    assert_allclose(Model().fit(X, y, 2.0).certificate_.primal, ps.HingeSVM(2).fit(X, y).certificate_.primal, rtol=1e-5)

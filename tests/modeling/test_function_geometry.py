@@ -61,3 +61,16 @@ def test_a_weighted_variance_is_squares_about_a_free_scalar(has_same_shares):
     model, w = Spread(kernel="linear").fit(X, y), cp.Variable(2)
     assert_allclose(model.certificate_.primal, cp.Problem(cp.Minimize(cost(w, X @ w))).solve("CLARABEL"), rtol=1e-5)
     assert len(model.details("values_").solutions[0].z) == has_same_shares
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("width", [1, 2, 3])
+def test_a_function_on_other_features_takes_its_scale_from_them(width, kernel):
+    @ps.regressor
+    def Beside(H, X, y, *, other):
+        f, g = H.function("f"), H.function("g", on=other)
+        return cp.Problem(cp.Minimize(sum(cp.sum_squares(v) for v in (f.w, g.w, y - f(X), y - g(other))))), f
+
+    other = 30 * blobs(30, seed=1, d=3)[0][:, :width]
+    beside, alone = (Beside(kernel=kernel, tol=1e-10).fit(rows, y, other=other) for rows in (X, other))
+    assert_allclose(beside.functions_["g"](other), alone.predict(other), atol=1e-4)
