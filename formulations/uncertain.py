@@ -19,7 +19,7 @@ def _radii(delta, uncertainty):
 
 
 @classifier(per_row=["uncertainty"], optional=["uncertainty"])
-def TotalSVC(H, X, y, bound=2.0, delta=0.1, loss=HINGE, *, sample_weight, uncertainty):
+def TotalSVC(H, X, y, bound=1.0, delta=0.1, loss=HINGE, *, sample_weight, uncertainty):
     """The total SVC of Bi and Zhang (2004), Support Vector Classification with Input Data Uncertainty.
 
         min Σ L(u_i − γδ_i)    s.t. ‖w‖ ≤ γ

@@ -8,6 +8,7 @@ from typing import Any
 
 from sklearn.base import clone
 
+from pinsvm_cvx import formulations
 from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.estimators.relative import Relative
 from pinsvm_cvx.experiments.inputs import named_models
@@ -16,9 +17,32 @@ from pinsvm_cvx.experiments.nested import Nested
 from pinsvm_cvx.experiments.settings import full_name
 from pinsvm_cvx.formulations import RMM, RRMM, EpsPinSVM, HingeSVM, MarginClassifier, PinSVM
 from pinsvm_cvx.losses import Loss
-from pinsvm_cvx.losses.lookup import as_bad_input, find, from_text, split_settings
+from pinsvm_cvx.losses.lookup import as_bad_input, find, from_text, parse_loss, split_settings
 
+# The commands' default models, and the others that they know by name.
 MODELS = {"hinge": HingeSVM, "pin": PinSVM, "eps-pin": EpsPinSVM, "rmm": RMM, "rrmm": RRMM}
+GALLERY = {
+    "nu-svm": formulations.NuSVM,
+    "one-class": formulations.OneClassSVM,
+    "svdd": formulations.SVDD,
+    "eps-svr": formulations.EpsSVR,
+    "nu-svr": formulations.NuSVR,
+    "quantile": formulations.QuantileSVR,
+    "non-crossing": formulations.NonCrossingQuantiles,
+    "elastic-net": formulations.ElasticNetSVM,
+    "sigma": formulations.SigmaSVM,
+    "ldm": formulations.LDM,
+    "laplacian": formulations.LaplacianSVM,
+    "universum": formulations.UniversumSVM,
+    "fair": formulations.FairSVM,
+    "svm-plus": formulations.SVMPlus,
+    "twin": formulations.TwinSVM,
+    "twin-parametric": formulations.TwinParametricSVM,
+    "npsvm": formulations.NPSVM,
+    "crammer-singer": formulations.CrammerSingerSVM,
+    "total": formulations.TotalSVC,
+    "robust": formulations.RobustSVM,
+}
 
 
 def parse_models(texts: Iterable[str], stages: list[LSSVM | Nested]) -> dict[str, Any]:
@@ -47,6 +71,10 @@ def parse_model(text: str) -> tuple[str, Any, set[str]]:
     label = settings.pop("name", text)
     values = {key: parse_value(value) for key, value in settings.items()}
     made = from_text(name, values) or _find(name)
+    if isinstance(made, type) and issubclass(made, Model):
+        for key, parameter in inspect.signature(made).parameters.items():
+            if key in settings and isinstance(parameter.default, Loss):
+                values[key] = parse_loss(settings[key])
     arguments = {}
     if isinstance(made, type) or inspect.isfunction(made):
         arguments = {key: values[key] for key in inspect.signature(made).parameters if key in values}
@@ -65,15 +93,16 @@ def parse_model(text: str) -> tuple[str, Any, set[str]]:
 
 
 def _find(name: str) -> Any:
-    if name in MODELS:
-        return MODELS[name]
+    known = MODELS | GALLERY
+    if found := (known | {model.__name__: model for model in known.values()}).get(name):
+        return found
     if (found := find(name)) is not None:
         return found
     try:
         return pkgutil.resolve_name(name if "." in name else f"sklearn.svm.{name.upper()}")
     except (ImportError, AttributeError, ValueError):
         raise ValueError(
-            f"unknown model {name!r}; give one of {', '.join(MODELS)}, svc, a loss of the catalogue, a formula in u, "
+            f"unknown model {name!r}; give one of {', '.join(known)}, svc, a loss of the catalogue, a formula in u, "
             "a class such as sklearn.tree.DecisionTreeClassifier, or FILE.py:NAME"
         ) from None
 

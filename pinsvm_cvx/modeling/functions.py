@@ -68,7 +68,7 @@ class Function:
         try:
             numbers = np.atleast_1d(np.arange(width)[columns if isinstance(columns, slice) else np.array(columns)])
         except IndexError:
-            numbers = np.empty(0)
+            numbers = np.empty(0, int)
         if numbers.ndim != 1 or not numbers.size:
             raise DeclarationError(f"columns must pick some of X's {width} columns by number, not {columns!r}.")
         return numbers

@@ -19,7 +19,8 @@ Store = Annotated[
 ]
 NoStore = Annotated[bool, typer.Option("--no-store", help="Neither save trials nor reuse saved ones.")]
 _MODEL_HELP = (
-    "hinge, pin, eps-pin, rmm, rrmm, svc, a loss of the catalogue, a class such as sklearn.naive_bayes.GaussianNB, or "
+    "hinge, pin, eps-pin, rmm, rrmm, svc, a model of the gallery such as twin, a loss of the catalogue, a class such "
+    "as sklearn.naive_bayes.GaussianNB, or "
     "FILE.py:NAME; then any parameters, as in pin,tau=0.1,C=10,name=Mine. May be repeated. Default: the first five."
 )
 _NOISE_HELP = (

@@ -31,8 +31,8 @@ def command(
         list[str] | None,
         typer.Option(
             metavar="NAME[,P=V...]",
-            help="hinge, pin, eps-pin, rmm, rrmm, a loss of the catalogue, a formula in u, or FILE.py:NAME for a "
-            "model or loss of your own. May be repeated. Default: the first five.",
+            help="hinge, pin, eps-pin, rmm, rrmm, a model of the gallery such as twin, a loss of the catalogue, a "
+            "formula in u, or FILE.py:NAME for a model or loss of your own. May be repeated. Default: the first five.",
         ),
     ] = None,
     C: Annotated[str | None, _setting("C", "Weight of the loss. Default: 1.")] = None,

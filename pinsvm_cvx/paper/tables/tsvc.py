@@ -18,6 +18,9 @@ class TSVC(ClassifierMixin, BaseEstimator):
     It alternates a convex fit on x_i + Δx_i with the step Δx_i = y_i δ g_i / ‖g_i‖, where g_i is the gradient
     of f at x_i. The whole is not convex, so the optimum is local.
 
+    The declared `TotalSVC` cannot replace it. That model takes a bound on ‖w‖ in place of C, and the bound that gives
+    this fit is known only from this fit. With the RBF kernel it moves φ(x_i), where the tables move x_i.
+
     Parameters
     ----------
     C, gamma : float
