@@ -33,7 +33,9 @@ class Units(NamedTuple):
     def natural(cls, form: Form) -> Units:
         """Those that make the variables about 1. Solvers' tolerances are absolute, and a C of 1/m misleads them."""
         mu, C = abs(form.scale), float(np.median(form.C))
-        u = form.target_size or (C if form.has_a_norm else 1.0)
+        if form.has_a_norm and not form.target_size:  # λ is about C, and u is a sum of the λ_j K_ij
+            return cls(2.0 ** round(np.log2(C * (form.radius**2 or 1.0))), mu * C)
+        u = form.target_size or 1.0
         u = 2.0 ** round(np.log2(u))  # which scales without round-off
         return cls(u, min(mu * C, u * max(mu, 1.0)))
 

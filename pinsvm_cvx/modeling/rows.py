@@ -88,6 +88,8 @@ class Table:
         self.losses: list[Loss] = []
         self.placements: list[Placement] = []
         self.constant = 0.0
+        # Such a problem gives f no size, and a target of 1 would be a false unit for its solver and its certificate.
+        self._is_scale_free = all(not any_of(t.u.offset) and _homogeneity(t.loss) is not None for t in terms)
         for term in terms:
             self._add(term)
 
@@ -169,7 +171,8 @@ class Table:
             return []
         alpha = compact(-take(self.sample.signs, points))
         has_other_variables = any(other is not x and other.variable is not x.function.b for other in new.base.blocks)
-        return [(alpha, take(self.sample.targets, points))] * (not has_other_variables) + [(alpha, None)]
+        has_target = not (has_other_variables or self._is_scale_free)
+        return [(alpha, take(self.sample.targets, points))] * has_target + [(alpha, None)]
 
     def _place(
         self, term: Term, own: Array | None, part: Array | None, block: int, rows: Array | None,
