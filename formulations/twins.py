@@ -66,7 +66,7 @@ def TwinParametricSVM(H, X, y, c1=1.0, c2=None, nu1=0.5, nu2=None, loss=HINGE, *
         The weights of the loss. c2 is c1 unless it is given.
     nu1, nu2 : float
         They are positive, and nu2 is nu1 unless it is given. With the hinge, at most the share ν/c of a class lies
-        beyond its plane, and ν > c is unbounded.
+        beyond its plane, and ν > c is unbounded. If ν/c is too small for classes that overlap, w is zero.
     loss : Loss
         L, the hinge by default.
     """

@@ -18,7 +18,14 @@ from pinsvm_cvx.certificates.short import objective_at
 from pinsvm_cvx.duality import short
 from pinsvm_cvx.duality.conic import ConicProblem
 from pinsvm_cvx.estimators.hand_dual import HandDual
-from pinsvm_cvx.estimators.learned import ConstraintMultipliers, Learned, Single, remarks_on, ridge_remarks
+from pinsvm_cvx.estimators.learned import (
+    ConstraintMultipliers,
+    Learned,
+    Single,
+    is_round_off,
+    remarks_on,
+    ridge_remarks,
+)
 from pinsvm_cvx.estimators.rowwise import Rowwise, SharedReadings
 from pinsvm_cvx.estimators.setting import Setting
 from pinsvm_cvx.losses.function import Array
@@ -29,7 +36,7 @@ from pinsvm_cvx.modeling.functions import Function
 from pinsvm_cvx.modeling.reader import Reading, read
 from pinsvm_cvx.modeling.sample import Sample
 from pinsvm_cvx.modeling.statement import Part, Statement, predicted
-from pinsvm_cvx.reporting.errors import DeclarationError
+from pinsvm_cvx.reporting.errors import DeclarationError, NoSolution
 from pinsvm_cvx.solvers import Fit, Problem
 
 # Users' code and cvxpy are not known to be safe in threads, and hold the interpreter's lock in any case.
@@ -95,6 +102,8 @@ class Stated:
             if reading:
                 own, fits[k] = _carried_back(part, reading, fits[k])
                 multipliers.append(ConstraintMultipliers(reading.multipliers, fits[k].certificate))
+                for f in own if len(own) == 1 and not self.plain else ():
+                    f.is_constant = is_round_off(reading.form, fits[k].certificate)
                 c = reading.form.y * fits[k].certificate.lam
                 coefficients |= {f: adjoint(rows, c) for f, rows in reading.columns.rows_of.items()}
             else:
@@ -155,6 +164,11 @@ class Stated:
     def _tried(self, values: Array) -> list[str]:
         """Remarks on the rule's values at training rows."""
         if not np.isfinite(values).all():
+            if constant := [f.name for f in self.statement.H.functions if f.is_constant]:
+                raise NoSolution(
+                    f"has no rule on these rows: it divides by the norm of {constant[0]}, whose optimal w is zero. "
+                    "Try other parameters or another kernel."
+                )
             raise DeclarationError(
                 f"The rule of {self.setting} is not finite on the training rows. It may divide by a norm that is zero."
             )

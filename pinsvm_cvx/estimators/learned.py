@@ -81,6 +81,12 @@ class Learned:
     multipliers: list[Any] = field(default_factory=list)
 
 
+def is_round_off(form: Form, certificate: Certificate) -> bool:
+    """Whether w is only what round-off leaves of terms that cancel, so that its direction means nothing."""
+    norm_w, terms = certificate.norm_w or 0.0, form.radius * float(np.linalg.norm(certificate.lam)) / abs(form.scale)
+    return form.has_a_norm and norm_w <= 1e-7 * terms and form.radius * norm_w <= 1e-7 * (form.target_size or inf)
+
+
 def remarks_on(form: Form, certificate: Certificate) -> list[str]:
     """What a user should know of a model of one function, whose rows are the training rows."""
     norm_w, lam, remarks = certificate.norm_w or 0.0, certificate.lam, []

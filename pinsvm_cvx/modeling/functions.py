@@ -62,6 +62,7 @@ class Function:
         self.calls: list[tuple[cp.Variable, Array | None]] = []  # a stand-in and its points; None is all of X
         self.fitted: Fitted | None = None
         self._basis = None if on is None else Basis(sample, choice, self.columns, on, is_apart=True)
+        self.is_constant = False  # whether the fitted w is zero but for round-off
         self._fitted_norm: float | None = None  # an expansion's, which outlasts its centres
 
     def _column_numbers(self, columns: Any, width: int) -> Array:
@@ -119,6 +120,8 @@ class Function:
 
     def norm(self) -> cp.Expression:
         """The norm of f − b in the kernel's space: ‖w‖, or √(wᵀKw) for an expansion. |f| / norm is a distance."""
+        if self.is_constant:
+            return cp.Constant(0.0)
         if self.fitted and self.centres is not None:
             self._fitted_norm = np.sqrt(max(self.w.value @ (self.fitted(self.centres) - self.fitted.b), 0.0))
         if self._fitted_norm is not None:

@@ -74,3 +74,21 @@ def test_a_function_on_other_features_takes_its_scale_from_them(width, kernel):
     other = 30 * blobs(30, seed=1, d=3)[0][:, :width]
     beside, alone = (Beside(kernel=kernel, tol=1e-10).fit(rows, y, other=other) for rows in (X, other))
     assert_allclose(beside.functions_["g"](other), alone.predict(other), atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [1e-4, 1, 1e4])
+@pytest.mark.parametrize("form", ["primal", "dual"])
+def test_a_rule_does_not_divide_by_round_off(form, size):
+    rows, labels = blobs(200, shift=0.2)
+    model = ps.TwinParametricSVM(kernel="linear", form=form, nu1=0.3)
+    with pytest.raises(ValueError, match="optimal w is zero"):
+        model.fit(size * rows, labels)
+    assert model.set_params(nu1=0.95).fit(size * rows, labels).score(size * rows, labels) > 0.55
+
+
+@pytest.mark.parametrize("size", [1e-4, 1e4])
+@pytest.mark.parametrize("form", ["primal", "dual"])
+@pytest.mark.parametrize("Model", [ps.NuSVM, ps.TwinParametricSVM])
+def test_a_model_without_a_unit_margin_scales_with_the_features(Model, form, size):
+    optima = [Model(kernel="linear", form=form).fit(k * X, y).certificate_.primal / k**2 for k in (1, size)]
+    assert_allclose(*optima, rtol=1e-5)
