@@ -42,15 +42,16 @@ FOR_THE_CHECKS = {
     ps.NuSVM: dict(nu=0.2),  # their smaller class is under a quarter of the weight
     ps.FairSVM: dict(columns=0, bound=1.0),  # column 0 is what tells their classes apart
     ps.SVMPlus: dict(gamma_star=100.0),  # smooth slacks cannot differ between classes that overlap
-    ps.RobustSVM: dict(C=0.1, tol=1e-14),  # a cone solver's answer is not polished
+    ps.RobustSVM: dict(C=0.1),  # at C = 1 the cone solver's answers agree only to 2e-6
 }
 
 
 @every_model
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_scikit_learn_checks(Model):
-    for model, check in estimator_checks_generator(Model(**{"tol": 1e-11} | FOR_THE_CHECKS.get(Model, {}))):
-        kind = check.func.__name__
+    for model, check in estimator_checks_generator(Model(**FOR_THE_CHECKS.get(Model, {}))):
+        if "equivalence" in (kind := check.func.__name__):  # to 1e-7, which a cone solver reaches only at its limit
+            model = clone(model).set_params(tol=1e-14 if Model is ps.RobustSVM else 1e-11)
         if Model is ps.NuSVM and kind == "check_class_weight_classifiers":
             with pytest.raises(ValueError, match="allows nu up to"):  # one class gets 1e-7 of the weight
                 check(model)
