@@ -5,7 +5,7 @@ from math import inf
 import cvxpy as cp
 
 from pinsvm_cvx.estimators.models import classifier
-from pinsvm_cvx.losses import Loss
+from pinsvm_cvx.formulations.common import checked_loss
 from pinsvm_cvx.runtime.arguments import number
 
 
@@ -24,9 +24,7 @@ def MarginClassifier(H, X, y, loss, C=1.0, R=None, *, sample_weight):
     R : float or Relative
         The bound on |f| over the training rows. inf or None is no bound.
     """
-    if not isinstance(loss, Loss):
-        raise ValueError(f"loss must be a Loss, such as losses.pinball(tau=0.5) or Loss.from_cvxpy(...), not {loss!r}.")
-    C = number("C", C, above=0, finite=False)
+    loss, C = checked_loss(loss), number("C", C, above=0, finite=False)
     R = inf if R is None else number("R", R, above=0, finite=False)
     f = H.function("f")
     cost = cp.sum_squares(f.w) / 2 + C * sample_weight @ loss(1 - cp.multiply(y, f(X)))

@@ -96,7 +96,7 @@ def test_three_classes_sparse_rows_other_kernels_and_pickles(Model):
     assert_allclose(values(fitted(sparse.csr_matrix(X), gamma=2.0), sparse.csr_matrix(Z)), expected, atol=2e-3)
     assert_allclose(values(fitted(X, kernel=lambda A, B: rbf_kernel(A, B, gamma=2.0)), Z), expected, atol=2e-3)
     if Model in (ps.SVDD, ps.LaplacianSVM, ps.UniversumSVM):
-        with pytest.raises(ValueError, match="precomputed|features"):
+        with pytest.raises(ValueError, match=r"precomputed|features"):
             fitted(rbf_kernel(X), kernel="precomputed")
     else:
         model = fitted(rbf_kernel(X, gamma=2.0), kernel="precomputed")
