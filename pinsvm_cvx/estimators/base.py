@@ -159,10 +159,14 @@ class Model(BaseEstimator):
             raise ValueError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
         if sample_weight is not None and not declared.takes_weights:
             raise DeclarationError(f"{declared.name} takes no weights. To use them, declare `*, sample_weight`.")
+        if (sample_weight is not None or getattr(self, "class_weight", None)) and not declared.reads_weights:
+            raise DeclarationError(f"{declared.name} never uses its sample_weight, so weights would be ignored.")
         if missing := [name for name in declared.data if name not in data and name not in self.optional]:
             raise DeclarationError(f"{declared.name} needs the data {missing[0]!r}: fit(X, y, {missing[0]}=...).")
         if unknown := [name for name in data if name not in declared.data]:
-            raise DeclarationError(f"{declared.name} declares no data named {unknown[0]!r}.")
+            raise DeclarationError(
+                f"{declared.name} declares no data named {unknown[0]!r}. Data is keyword-only, without a default."
+            )
         if precomputed and X.shape[0] != X.shape[1]:
             raise ValueError(f"With kernel='precomputed', X must be a square kernel matrix, not of shape {X.shape}.")
         whole, data = self._rows(X, y, sample_weight), {name: data[name] for name in data if data[name] is not None}
@@ -180,6 +184,12 @@ class Model(BaseEstimator):
     def data_by_row(self, X: Matrix, y: Array | None, data: dict[str, Any]) -> tuple[str, ...]:
         """The names of the data that have an entry for each row of X, and so must be split as its rows are."""
         as_long = tuple(name for name, value in data.items() if np.shape(value)[:1] == X.shape[:1])
+        for name in data.keys() - as_long:
+            if self._numbers_rows(name, X, y, data):
+                raise DeclarationError(
+                    f"{name} holds numbers of rows, which change when rows of weight zero are dropped, and in folds "
+                    "and pairs of classes. Give a mask with an entry for each row instead."
+                )
         if self.per_row is not None:
             per_row = tuple(name for name in self.per_row if data.get(name) is not None)
             if wrong := [name for name in per_row if name not in as_long]:
@@ -200,6 +210,19 @@ class Model(BaseEstimator):
         commonest = 0 if rows.classes is None else np.argmax(rows.y == np.bincount(rows.y).argmax())
         rows.data, rows.per_row = data, tuple(other for other in as_long if other != name)
         rows = rows.subset(np.delete(np.arange(X.shape[0]), commonest), self.kernel == "precomputed")
+        return self._runs_on(rows)
+
+    def _numbers_rows(self, name: str, X: Matrix, y: Any, data: dict[str, Any]) -> bool:
+        """Whether this data indexes the rows: the declaration then runs with the last row's number, and not past it."""
+        if not (isinstance(value := data[name], np.ndarray) and value.dtype.kind in "iu") or X.shape[0] == X.shape[1]:
+            return False
+        rows, m = self._rows(X, y, None), X.shape[0]
+        if self._is_pairwise:  # one problem of all the rows
+            rows.y, rows.classes = np.minimum(rows.y, 1), rows.classes[:2]
+        last, past = (replace(rows, data=data | {name: np.full(value.shape, k)}) for k in (m - 1, m))
+        return not self._runs_on(past) and self._runs_on(last)
+
+    def _runs_on(self, rows: training.Rows) -> bool:
         workspace = self._on(rows, None)
         try:
             self.declared.state(workspace.sample(workspace.pairs[0]), self.setting().unbounded.parameters)

@@ -51,6 +51,9 @@ class Stated:
         self.setting, self.sample = setting, sample
         with _stating:
             self.statement: Statement = setting.declaration.state(sample, setting.parameters)
+            if self.statement.may_hold_rows:
+                self.sample = sample.copied()
+                self.statement = setting.declaration.state(self.sample, setting.parameters)
             self.parts = self.statement.parts()
             self.readings = [read(part) for part in self.parts]
             self.problems: list[Problem] = [

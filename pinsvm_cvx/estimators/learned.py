@@ -91,7 +91,8 @@ def remarks_on(form: Form, certificate: Certificate) -> list[str]:
     """What a user should know of a model of one function, whose rows are the training rows."""
     norm_w, lam, remarks = certificate.norm_w or 0.0, certificate.lam, []
     terms = form.radius * float(np.sqrt(lam @ lam)) / abs(form.scale)
-    if form.radius * norm_w <= 1e-4 * (form.target_size or 1.0) and norm_w <= 1e-3 * terms:
+    variation = form.radius * norm_w / (form.target_size or 1.0)
+    if variation <= 1e-14 or (variation <= 1e-4 and norm_w <= 1e-3 * terms):
         remarks.append("The model is constant: w = 0, so f has one value everywhere.")
     low, high = form.L.single.domain if form.L.single and not np.ndim(form.e) else (-inf, inf)
     if high < inf and np.isclose(form.e - low, R := high - form.e):

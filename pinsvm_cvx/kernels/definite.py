@@ -7,7 +7,7 @@ from pinsvm_cvx.kernels.spaces import GramSpace, Space
 from pinsvm_cvx.losses.function import EPS, Array
 from pinsvm_cvx.runtime.machine import require_memory
 
-_COARSEST = 1e-3  # of the largest entry: an error beyond this is another matrix, not a rounded one
+_COARSEST = 1e-3  # of the entries' spread: an error beyond this is another matrix, not a rounded one
 _ROWS_FOR_AN_EIGENVALUE = 1500  # a refusal should not take much longer than the test
 
 
@@ -29,7 +29,7 @@ def definite(space: Space) -> Space:
 
     K = space.block(np.arange(m))
     # Independent errors of at most δ in each entry move an eigenvalue by about 1.2·δ·√m; repeated rows add to that.
-    explained = max(4 * m**0.5 * min(_rounding_error(K, largest), _COARSEST * largest), round_off)
+    explained = max(4 * m**0.5 * min(_rounding_error(K, largest), _COARSEST * min(largest, _spread(K))), round_off)
     if asymmetry > explained:
         raise ValueError(f"The kernel matrix is not symmetric: K[i, j] and K[j, i] differ by up to {asymmetry:.3g}.")
     require_memory(17 * m**2, f"Mending this kernel matrix of {m:,} rows", "Pass it in double precision.")
@@ -44,6 +44,12 @@ def definite(space: Space) -> Space:
         f"The kernel matrix is not positive semidefinite: its smallest eigenvalue is {'at most ' * (n < m)}"
         f"{smallest:.6g}, so the problem is not convex. Use another kernel, or clip the negative eigenvalues."
     )
+
+
+def _spread(K: Array) -> float:
+    """A large squared distance between rows, which neither a constant in K nor a few huge entries inflate."""
+    some = K[:: max(1, len(K) // 64), :: max(1, len(K) // 64)]
+    return float(np.quantile(np.abs(some.diagonal() + some.diagonal()[:, None] - 2 * some), 0.75))
 
 
 def _failing_minor(K: Array, ridge: float) -> int:

@@ -195,13 +195,16 @@ class Affine:
         return np.broadcast_to(sum(terms, self.offset), self.n)
 
     def leading(self) -> Numbers:
-        """Each row's first coefficient that is not zero, or 0. A function's values come first."""
+        """Each row's first coefficient that is not negligible, or 0. A function's values come first."""
         leading: Numbers = 0.0
         for x in sorted((x for x in self.blocks if not x.equality), key=lambda x: x.order):
             if isinstance(A := self.blocks[x], Selection):
                 first = A.factor
             else:
-                A = matrix(A)
+                A = matrix(A).copy()
+                largest = np.repeat(abs(A).max(axis=1).toarray().ravel(), np.diff(A.indptr))
+                A.data[np.abs(A.data) < 1e-8 * largest] = 0  # dividing the row by these could overflow
+                A.eliminate_zeros()
                 first = np.where(np.diff(A.indptr), np.append(A.data, 0)[A.indptr[:-1]], 0.0)
             leading = np.where(leading, leading, first) if any_of(leading) else first
             if all_of(leading):

@@ -58,6 +58,8 @@ def assign_solution(part: Part, reading: Reading, w: Array, z: Array, u: Array) 
             values[x] = at_points - values[by_id[f.b.id]] if f.has_intercept and reading.definitions else at_points
         else:
             values[x] = f.basis.space.values(weights[f])
+    slacks = {slack.unknown: np.zeros(slack.unknown.size) for slack in reading.slacks}
+    values |= slacks
     values |= {x: definition.value(values) for x, definition in reading.definitions.items()}
     solved: Solved = {}
     for f, x in columns.values.items():
@@ -67,13 +69,17 @@ def assign_solution(part: Part, reading: Reading, w: Array, z: Array, u: Array) 
     for variable in part.variables:
         assign(variable, values[by_id[variable.id]] if variable.id in by_id else np.zeros(variable.size))
 
-    evaluate = Evaluator({slack.variable.id for slack in reading.slacks})
+    dependent = {x: definition for x, definition in reading.definitions.items() if slacks.keys() & definition.blocks}
+    evaluate = Evaluator({x.variable.id for x in (*slacks, *dependent)})  # type: ignore[union-attr]
     for slack in reversed(reading.slacks):  # with a slack at zero, a constraint's excess is what it must make up
-        best = np.full(slack.variable.size, slack.floor)
+        best = np.full(slack.unknown.size, slack.floor)
         for constraint, A in slack.bounds:
             sign = -1.0 if isinstance(constraint, cp.NonNeg) else 1.0
             bound = np.ravel(evaluate(constraint.expr), order="F") * (-sign / A.factor)
             entries = slice(len(bound)) if A.columns is None else A.columns
             best[entries] = np.maximum(best[entries], bound)
-        assign(slack.variable, best)
+        values[slack.unknown] = best
+        assign(slack.unknown.variable, best)
+        for x, definition in dependent.items():
+            assign(x.variable, definition.value(values))
     return solved, evaluate

@@ -43,7 +43,7 @@ class Columns:
         parser, ridge, self.n = terms.parser, terms.ridge, base.n
         self.values = parser.values
         self.rows_of = {f: base.blocks[x] for f, x in self.values.items() if x in base.blocks}
-        gone = {*parser.definitions, *(parser.unknowns[slack.variable.id] for slack in terms.slacks)}
+        gone = {*parser.definitions, *(slack.unknown for slack in terms.slacks)}
         self.unknowns = [
             x for x in dict.fromkeys([*parser.unknowns.values(), *base.blocks])
             if x not in gone and x not in self.values.values()

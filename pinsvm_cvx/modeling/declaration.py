@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import dis
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from pinsvm_cvx.losses.atom import declaring
-from pinsvm_cvx.modeling.functions import Functions, OtherWidth
+from pinsvm_cvx.modeling.functions import STAND_IN_LENGTH, Functions, OtherWidth
 from pinsvm_cvx.modeling.sample import Sample
 from pinsvm_cvx.modeling.statement import Statement
 from pinsvm_cvx.reporting.errors import DeclarationError
+from pinsvm_cvx.runtime.caching import cached_property
 
 _Parameter = inspect.Parameter
 
@@ -36,6 +38,7 @@ class Declaration:
     parameters: list[_Parameter]
     data: list[str]
     takes_weights: bool
+    _free_of_length: set[int] = field(default_factory=set)  # the numbers of nodes of the statements that were tried
 
     @classmethod
     def of(cls, function: Callable[..., Any], takes_y: bool) -> Declaration:
@@ -66,7 +69,9 @@ class Declaration:
         while True:
             H = Functions(sample, lengths)
             try:
-                return Statement(self.name, H, self.call(self.function, H, parameters))
+                statement = Statement(self.name, H, self.call(self.function, H, parameters))
+                self._check_free_of_length(statement, parameters)
+                return statement
             except OtherWidth as found:
                 lengths.update([found.args])
             except DeclarationError:
@@ -74,6 +79,32 @@ class Declaration:
             except Exception:  # cvxpy raises bare ones too
                 self._look_for_misused_weights(H, parameters)
                 raise
+
+    @cached_property
+    def reads_weights(self) -> bool:
+        """Whether the function's body mentions sample_weight."""
+        steps = dis.get_instructions(inspect.unwrap(self.function))
+        names = (name for step in steps for name in (step.argval if type(step.argval) is tuple else [step.argval]))
+        return any(name in ("sample_weight", "locals") for name in names)
+
+    def _check_free_of_length(self, statement: Statement, parameters: dict[str, Any]) -> None:
+        """The length of a kernel's w is made up, so a problem whose numbers change with it means nothing."""
+        H, kind = statement.H, len(statement.whole.nodes)
+        names = [function.name for function in H.functions if not function.is_explicit]
+        if not names or kind in self._free_of_length:
+            return
+
+        def numbers(length: int) -> list[float]:
+            again = Functions(H.sample, H.lengths | dict.fromkeys(names, length))
+            return Statement(self.name, again, self.call(self.function, again, parameters)).numbers
+
+        # The second call tells a problem that draws random numbers.
+        if numbers(STAND_IN_LENGTH + 1) != statement.numbers and numbers(STAND_IN_LENGTH) == statement.numbers:
+            raise DeclarationError(
+                f"{self.name} depends on the length of {names[0]}.w, as a mean of its entries does. With a kernel, w "
+                "has no coordinates. For a function whose weights have coordinates, use H.expansion."
+            )
+        self._free_of_length.add(kind)
 
     def _look_for_misused_weights(self, H: Functions, parameters: dict[str, Any]) -> None:
         """Code that takes a kernel's w for a vector fails on its length. Give it that length, to name the cause."""

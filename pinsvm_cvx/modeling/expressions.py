@@ -19,6 +19,7 @@ from pinsvm_cvx.kernels.functions import dense
 from pinsvm_cvx.losses.function import Array
 
 Node = Any  # an expression or a constraint
+_EDGE = 1e-9
 _HOLDING_A_PROBLEM = (PerspectiveAtom, SuppFuncAtom)
 
 
@@ -93,6 +94,8 @@ class Evaluator:
             values = [self(arg) for arg in expression.args]
             if isinstance(expression, Promote):
                 value = np.broadcast_to(np.reshape(values[0], ()), expression.shape)
+            elif isinstance(expression, cp.quad_over_lin) and -_EDGE <= np.min(values[1]) <= 0:
+                value = expression.numeric([values[0], _EDGE])  # 0 / 0 is 0 there, and a solver only gets near it
             else:
                 value = expression.numeric(values)
             is_fixed = all(id(arg) in self.known for arg in expression.args)

@@ -7,6 +7,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.lin_ops.lin_utils import get_id
 from scipy import sparse
 
 from pinsvm_cvx.kernels.choice import KernelChoice
@@ -148,6 +149,7 @@ class Functions:
         self.bases: list[tuple[Any, Basis]] = []
         self.notes: list[str] = []
         self.is_stating = True
+        self.first_id = get_id()  # cvxpy numbers its variables in the order in which they are made
         self.in_the_rule: dict[int, Function] = {}
 
     def function(

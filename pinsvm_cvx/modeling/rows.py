@@ -111,7 +111,15 @@ class Table:
                 return
             u, alpha, weight = u.rows(own), take(alpha, own), take(weight, own)
         new, stretch = Rows(_divided(u, alpha), alpha, u.offset, weight, 0), 1.0
-        if varies(alpha) and (degree := _homogeneity(term.loss)) is not None and varies(size := compact(abs(alpha))):
+        is_entrywise = all(
+            isinstance(A, Selection) for A in u.blocks.values()
+        )  # else alpha says nothing of a row's size
+        if (
+            is_entrywise
+            and varies(alpha)
+            and (degree := _homogeneity(term.loss)) is not None
+            and varies(size := compact(abs(alpha)))
+        ):
             # L(a·u) = a^degree·L(u): a weight written inside the loss is a weight all the same.
             new, stretch = Rows(new.base, alpha / size, new.beta / size, weight * size**degree, 0), size
         for k, block in list(enumerate(self.blocks)) * _MOST_PASSES:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,12 @@ class Sample:
     @property
     def m(self) -> int:
         return len(self.weight)
+
+    def copied(self) -> Sample:
+        """With arrays of its own, which the caller cannot change afterwards."""
+        return replace(
+            self, X=self.X.copy(), **{name: deepcopy(getattr(self, name)) for name in ("y", "weight", "data")}
+        )
 
     @property
     def unit(self) -> float:

@@ -37,17 +37,16 @@ from pinsvm_cvx.modeling.term import Bound, Source, Term
 class Slack:
     """A variable whose best value is the greatest of its lower bounds: (constraint, entries, coefficient) or floor."""
 
-    variable: cp.Variable
+    unknown: Unknown
     bounds: list[tuple[cp.Constraint, Selection]]
     floor: Numbers
 
 
 def eliminated(x: Unknown, own: list[Bound], cost: Numbers, ridge: Numbers) -> tuple[list[Term], Slack]:
     """The terms that stand for a slack with the cost `cost`·x + ½ `ridge`·x²."""
-    assert x.variable is not None
     lower: list[tuple[Source, Formula, Any]] = []  # a bound, and the row in which it holds each entry of x, or −1
     caps: list[tuple[Source, float]] = []
-    slack = Slack(x.variable, [], -inf)
+    slack = Slack(x, [], -inf)
     for inequality in own:
         formula, A = inequality.formula, inequality.formula.affine.blocks.get(x)
         rest = Formula(formula.affine.without(x), formula.calls)

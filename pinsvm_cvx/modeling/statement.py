@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from math import inf
+from math import inf, isnan
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.atoms.affine.sum import Sum
+from scipy import sparse
 
 from pinsvm_cvx.kernels.functions import dense
 from pinsvm_cvx.losses.function import Array
@@ -62,9 +63,32 @@ class Statement:
             else:
                 whole.terms.append((weight, term))
         self._take_variables(problem)
+        self._check_numbers()
         self._check_convex()
         self._check_broadcasts()
         self._check_rule()
+
+    @property
+    def numbers(self) -> list[float]:
+        """The problem's scalar constants."""
+        scalars = [node.value for node in self.whole.nodes if isinstance(node, cp.Constant) and not node.shape]
+        return [weight for weight, _ in self.whole.terms] + scalars
+
+    @property
+    def may_hold_rows(self) -> bool:
+        """Whether the rule may have kept arrays that the declaration was given."""
+        if isinstance(self.rule, Function):
+            return False
+        cells = getattr(self.rule, "__closure__", None)
+        if cells is None or self.rule.__defaults__:
+            return True
+        return not all(isinstance(cell.cell_contents, Function | cp.Variable | float | int) for cell in cells)
+
+    def _check_numbers(self) -> None:
+        arrays = [node.value for node in self.whole.nodes if isinstance(node, cp.Constant)]
+        arrays = [array.data if sparse.issparse(array) else array for array in arrays]
+        if any(isnan(weight) for weight, _ in self.whole.terms) or any(np.isnan(array).any() for array in arrays):
+            raise DeclarationError(f"The problem of {self.name} holds NaN, in a weight, a coefficient or a bound.")
 
     def _text(self, node: Node) -> str:
         return described(node, {"y": self.H.sample.y, "sample_weight": self.H.sample.weight})
@@ -90,6 +114,11 @@ class Statement:
         if not whole.functions and not whole.variables:
             raise DeclarationError(f"The problem of {self.name} has no variables.")
         for variable in whole.variables:
+            if variable.id < self.H.first_id:
+                raise DeclarationError(
+                    f"{self.name} uses the variable {variable.name()}, which was made outside it, so every fit would "
+                    "overwrite its value. Make it inside the function."
+                )
             if variable.attributes["boolean"] or variable.attributes["integer"]:
                 raise DeclarationError(f"{self.name} is not convex: {variable.name()} takes whole numbers only.")
         names = [variable.name() for variable in whole.variables]

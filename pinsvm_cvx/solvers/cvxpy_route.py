@@ -57,6 +57,7 @@ def solve(problem: Problem, options: Options, by_hand: Program | None = None) ->
             for fit in candidates(problem, solution, options, may_polish=not cut_short):
                 if program.hand_sign and not ran_out and fit.certificate.ok:
                     discrepancies = value_by_hand(fit.certificate, program, accuracy)
+                    discrepancies = discrepancies or _coefficients_by_hand(problem, solution, fit, accuracy)
                     fit = replace(fit, certificate=fit.certificate.failing(*discrepancies))
                 if (best := better(best, fit)).certificate.ok:
                     break
@@ -83,10 +84,25 @@ def solve(problem: Problem, options: Options, by_hand: Program | None = None) ->
 def value_by_hand(certificate: Any, solved: Program, accuracy: float) -> tuple[tuple[str, str], ...]:
     """A discrepancy, unless a solved dual written by hand has the certified optimal value."""
     value = solved.hand_sign * float(solved.problem.value)
-    size = 1 + abs(certificate.primal) + (getattr(certificate, "norm_w", None) or 0.0) ** 2
-    if abs(value - certificate.primal) <= certificate.gap + _VALUE_ERROR * max(accuracy, 1e-8) * size:
+    if abs(value - certificate.primal) <= _allowed(certificate, accuracy):
         return ()
     return ((BY_HAND, f"The dual written by hand has the value {value:.8g}, and the model {certificate.primal:.8g}."),)
+
+
+def _coefficients_by_hand(problem: Problem, raw: Solution, fit: Fit, accuracy: float) -> tuple[tuple[str, str], ...]:
+    """A discrepancy, unless the coefficients reach the optimal dual value before any polish."""
+    certificate = fit.certificate
+    value = Fit.of(problem, raw, certificate.tol).certificate.dual
+    if abs(value - certificate.primal) <= _allowed(certificate, accuracy):
+        return ()
+    return ((BY_HAND, "The coefficients of the dual written by hand give another w."),)
+
+
+def _allowed(certificate: Any, accuracy: float) -> float:
+    """The error of a solver's optimal value. At a small C, 1 would be too coarse a unit."""
+    unit = min(1.0, float(np.sum(getattr(certificate, "C", 1.0))))
+    size = unit + abs(certificate.primal) + (getattr(certificate, "norm_w", None) or 0.0) ** 2
+    return certificate.gap + _VALUE_ERROR * max(accuracy, 1e-8) * size
 
 
 def _programs(problem: Problem, form: str, by_hand: Program | None) -> Iterator[Program]:
