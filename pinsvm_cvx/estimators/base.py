@@ -17,6 +17,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from pinsvm_cvx.estimators import pickling, programs, training
+from pinsvm_cvx.estimators.by_row import data_by_row
 from pinsvm_cvx.estimators.expansion import Expansion, SupportRows, decision_values
 from pinsvm_cvx.estimators.learned import Learned
 from pinsvm_cvx.estimators.rowwise import Rowwise
@@ -172,7 +173,7 @@ class Model(BaseEstimator):
         whole, data = self._rows(X, y, sample_weight), {name: data[name] for name in data if data[name] is not None}
         whole.data = {name: training.checked_data(name, value) for name, value in data.items()}
         if data and (self.per_row or not whole.weight.all() or (self._is_pairwise and len(whole.classes) > 2)):
-            whole.per_row = self.data_by_row(X, y, whole.data)
+            whole.per_row = data_by_row(self, X, y, whole.data)
         return self._on(training.of_positive_weight(whole, precomputed), kernel)
 
     def _on(self, rows: training.Rows, kernel: Kernel | None) -> Workspace:
@@ -180,55 +181,6 @@ class Model(BaseEstimator):
         kernel = kernel or choice.on(rows.X, rows.sample_weight)
         space = partial(space_of, kernel, rows.X, str(self.solver).lower() in ("auto", "native"), self.cache_size)
         return Workspace(rows, choice, kernel, space, bool(self.fit_intercept), self._is_pairwise)
-
-    def data_by_row(self, X: Matrix, y: Array | None, data: dict[str, Any]) -> tuple[str, ...]:
-        """The names of the data that have an entry for each row of X, and so must be split as its rows are."""
-        as_long = tuple(name for name, value in data.items() if np.shape(value)[:1] == X.shape[:1])
-        for name in data.keys() - as_long:
-            if self._numbers_rows(name, X, y, data):
-                raise DeclarationError(
-                    f"{name} holds numbers of rows, which change when rows of weight zero are dropped, and in folds "
-                    "and pairs of classes. Give a mask with an entry for each row instead."
-                )
-        if self.per_row is not None:
-            per_row = tuple(name for name in self.per_row if data.get(name) is not None)
-            if wrong := [name for name in per_row if name not in as_long]:
-                raise ValueError(f"{wrong[0]} must have an entry for each of the {X.shape[0]} rows of X.")
-            return per_row
-        for name in as_long:  # it may be as long as X by chance, as unlabelled rows can be
-            if self._runs_with_all_of(name, X, y, data, as_long):
-                raise DeclarationError(
-                    f"{name} is as long as X, and {self.declared.name} runs whether or not it is split with the rows "
-                    f"of X. Say which in the decorator: per_row=[{name!r}] if it has an entry for each row, "
-                    "or per_row=[] if not."
-                )
-        return as_long
-
-    def _runs_with_all_of(self, name: str, X: Matrix, y: Any, data: dict[str, Any], as_long: tuple[str, ...]) -> bool:
-        """Whether the declaration can be stated on all rows but one with all of this data."""
-        rows = self._rows(X, y, None)
-        commonest = 0 if rows.classes is None else np.argmax(rows.y == np.bincount(rows.y).argmax())
-        rows.data, rows.per_row = data, tuple(other for other in as_long if other != name)
-        rows = rows.subset(np.delete(np.arange(X.shape[0]), commonest), self.kernel == "precomputed")
-        return self._runs_on(rows)
-
-    def _numbers_rows(self, name: str, X: Matrix, y: Any, data: dict[str, Any]) -> bool:
-        """Whether this data indexes the rows: the declaration then runs with the last row's number, and not past it."""
-        if not (isinstance(value := data[name], np.ndarray) and value.dtype.kind in "iu") or X.shape[0] == X.shape[1]:
-            return False
-        rows, m = self._rows(X, y, None), X.shape[0]
-        if self._is_pairwise:  # one problem of all the rows
-            rows.y, rows.classes = np.minimum(rows.y, 1), rows.classes[:2]
-        last, past = (replace(rows, data=data | {name: np.full(value.shape, k)}) for k in (m - 1, m))
-        return not self._runs_on(past) and self._runs_on(last)
-
-    def _runs_on(self, rows: training.Rows) -> bool:
-        workspace = self._on(rows, None)
-        try:
-            self.declared.state(workspace.sample(workspace.pairs[0]), self.setting().unbounded.parameters)
-        except (ValueError, IndexError):
-            return False
-        return True
 
     def check_parameters(self) -> None:
         """Refuse a value that is out of range, as far as that can be told without data."""

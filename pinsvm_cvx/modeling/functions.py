@@ -148,7 +148,7 @@ class Functions:
         self.functions: list[Function] = []
         self.bases: list[tuple[Any, Basis]] = []
         self.notes: list[str] = []
-        self.is_stating = True
+        self.is_stating, self.has_given_kernel = True, False
         self.first_id = get_id()  # cvxpy numbers its variables in the order in which they are made
         self.in_the_rule: dict[int, Function] = {}
 
@@ -191,6 +191,7 @@ class Functions:
 
     def kernel(self, A: Any, B: Any) -> Array:
         """The matrix of the estimator's kernel between the rows of A and those of B."""
+        self.has_given_kernel = True
         return cross(self.sample, self.sample.kernel, self.as_rows(A, "H.kernel"), self.as_rows(B, "H.kernel"))
 
     def diagonal(self, rows: Any) -> Array:

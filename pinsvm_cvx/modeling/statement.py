@@ -67,6 +67,7 @@ class Statement:
         self._check_convex()
         self._check_broadcasts()
         self._check_rule()
+        self._check_kernel_is_used()
 
     @property
     def numbers(self) -> list[float]:
@@ -83,6 +84,12 @@ class Statement:
         if cells is None or self.rule.__defaults__:
             return True
         return not all(isinstance(cell.cell_contents, Function | cp.Variable | float | int) for cell in cells)
+
+    def _check_kernel_is_used(self) -> None:
+        choice = self.H.sample.choice
+        is_chosen = choice.name not in ("linear", "precomputed") and (choice.name, choice.gamma) != ("rbf", "scale")
+        if is_chosen and not (self.H.functions or self.H.has_given_kernel):
+            raise DeclarationError(f"{self.name} takes no function from H, so its kernel would be ignored.")
 
     def _check_numbers(self) -> None:
         arrays = [node.value for node in self.whole.nodes if isinstance(node, cp.Constant)]

@@ -164,3 +164,14 @@ def test_large_entries_do_not_pass_an_indefinite_kernel_as_rounded():
     for spoilt in (K + 1e6, K + np.diag(np.r_[1e8, np.zeros(35)])):
         with pytest.raises(ValueError, match="not positive semidefinite"):
             ps.HingeSVM(kernel="precomputed").fit(spoilt, y)
+
+
+def test_a_kernel_that_is_never_used_is_refused():
+    @ps.classifier
+    def Model(H, X, y):
+        w = cp.Variable(X.shape[1])
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) + hinge(X @ w, y))), lambda Z: Z @ w
+
+    assert Model().fit(X, y).certificate_.ok
+    with pytest.raises(ValueError, match="kernel would be ignored"):
+        Model(kernel="poly").fit(X, y)

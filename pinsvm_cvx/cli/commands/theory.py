@@ -18,7 +18,7 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="[LOSS]...",
-            help="A loss of the catalogue or FILE.py:NAME, with any parameters: pinball,tau=0.3. "
+            help="A loss of the catalogue, a formula in u or FILE.py:NAME, with any parameters: pinball,tau=0.3. "
             "Default: pinball and eps_pinball.",
         ),
     ] = None,

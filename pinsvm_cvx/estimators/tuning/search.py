@@ -20,6 +20,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import process_routing
 
 from pinsvm_cvx.estimators.base import Model
+from pinsvm_cvx.estimators.by_row import data_by_row
 from pinsvm_cvx.estimators.kinds import Classifier
 from pinsvm_cvx.estimators.training import checked_data, checked_weights, data_of
 from pinsvm_cvx.estimators.tuning.paths import Outcome, Score, Search, configured, is_as_declared
@@ -93,7 +94,10 @@ class MarginClassifierCV(GridSearchCV):
         else:
             score = _Scoring(scorer, X, labels, to_score, m)
         declared = {name: value for name, value in to_fit.items() if name in template.declared.data}
-        per_row = (*_as_long(to_fit, m).keys() - declared.keys(), *template.data_by_row(X_checked, y_checked, declared))
+        per_row = (
+            *_as_long(to_fit, m).keys() - declared.keys(),
+            *data_by_row(template, X_checked, y_checked, declared),
+        )
         # A scorer of the user's own may read values_ or multipliers_, which a fit from a shared reading lacks.
         shares_readings = not callable(self.scoring)
         search = Search(
