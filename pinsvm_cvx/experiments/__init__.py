@@ -7,6 +7,7 @@ _HOMES = {
     "compare": "engine",
     "Comparison": "results",
     "Dataset": "..data.datasets",
+    "Latex": "latex",
     "LSSVM": "lssvm",
     "Nested": "nested",
     "Noise": "splits",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import pandas as pd
 
 from pinsvm_cvx.experiments.metrics import METRICS, Metric
 from pinsvm_cvx.experiments.significance import RankTests
+from pinsvm_cvx.experiments.summaries import scoring_words
 from pinsvm_cvx.plots import style
 from pinsvm_cvx.reporting.text import plot_text
 
@@ -21,15 +23,45 @@ _COLOURS = (style.BLUE, style.RED, style.GREEN, style.PURPLE, style.ORANGE, styl
 _MARKERS = "osD^vP"
 _MOST_PANELS_IN_A_ROW = 4
 _MOST_WRITTEN_CELLS = 48
+_PAGE_INCHES = 5.2
 
 
-def critical_difference(tests: RankTests, metric: Metric, alpha: float, ax: Axes | None) -> Axes:
+def critical_difference(tests: RankTests, metric: Metric, test: str, ax: Axes | None) -> Axes:
+    if test not in ("wilcoxon", "nemenyi"):
+        raise ValueError(f"the test must be 'wilcoxon' or 'nemenyi'; got {test!r}")
+    ax = _rank_diagram(tests, test, ax or _panels(1, (7.5, 1.3 + 0.25 * len(tests.ranks)))[0])
+    friedman = "" if np.isnan(tests.friedman) else f", Friedman p = {tests.friedman:.2g}"
+    overall, name = (
+        (friedman, "Wilcoxon-Holm") if test == "wilcoxon" else (f", {_nemenyi_words(tests)}", "Nemenyi's test")
+    )
+    ax.set_title(
+        f"Mean rank in {plot_text(metric.title)} on {tests.datasets} data sets{overall}\n"
+        f"A bar's dots mark models that {name} does not tell apart at {tests.alpha}",
+        fontsize="medium",
+    )
+    return ax
+
+
+def nemenyi_panels(tests: Mapping[str, RankTests]) -> list[Axes]:
+    """A diagram for each named test, as wide as a page of text."""
+    k = max(len(own.ranks) for own in tests.values())
+    panels = _panels(len(tests), (_PAGE_INCHES, 0.8 + 0.12 * k), across=1)
+    for (name, own), ax in zip(tests.items(), panels, strict=True):
+        _rank_diagram(own, "nemenyi", ax).set_title(f"{plot_text(name)}: {_nemenyi_words(own)}")
+    return panels
+
+
+def _nemenyi_words(tests: RankTests) -> str:
+    return f"Iman-Davenport p = {tests.f_p:.2g}, CD = {tests.critical_difference:.2f}"
+
+
+def _rank_diagram(tests: RankTests, test: str, ax: Axes) -> Axes:
     from scikit_posthocs import critical_difference_diagram
 
-    k = len(tests.ranks)
-    ax = ax or _panels(1, (7.5, 1.3 + 0.25 * k))[0]
-    # Pairs are compared only once Friedman's test has found some difference.
-    p = tests.wilcoxon_holm.clip(lower=1.0) if tests.friedman >= alpha else tests.wilcoxon_holm
+    k, alpha = len(tests.ranks), tests.alpha
+    overall, p = (tests.friedman, tests.wilcoxon_holm) if test == "wilcoxon" else (tests.f_p, tests.nemenyi)
+    if overall >= alpha:  # pairs are compared only once the test of all models has found some difference
+        p = p.clip(lower=1.0)
     critical_difference_diagram(
         tests.ranks.rename(plot_text),
         p.rename(index=plot_text, columns=plot_text),
@@ -44,20 +76,17 @@ def critical_difference(tests: RankTests, metric: Metric, alpha: float, ax: Axes
         crossbar_props={"color": style.RED, "linewidth": 3, "marker": "o"},
     )
     ax.set_xticks(range(1, k + 1))
-    friedman = "" if np.isnan(tests.friedman) else f", Friedman p = {tests.friedman:.2g}"
-    ax.set_title(
-        f"Mean rank in {plot_text(metric.title)} on {tests.datasets} data sets{friedman}\n"
-        f"A bar's dots mark models that Wilcoxon-Holm does not tell apart at {alpha}",
-        fontsize="medium",
-    )
     return ax
 
 
-def against_noise(trials: pd.DataFrame, metric: Metric, ax: Axes | None) -> list[Axes]:
+def against_noise(trials: pd.DataFrame, metric: Metric, ax: Axes | None, for_print: bool = False) -> list[Axes]:
     groups = list(trials.groupby(["dataset", "noise"], sort=False))
     if ax is not None and len(groups) > 1:
         raise ValueError("one ax holds one data set and kind of noise; `select` them first, or give no ax")
-    axes = [ax] if ax else _panels(len(groups), (3.6, 2.9), legend_inches=1.6)
+    if for_print:
+        axes = _panels(len(groups), (_PAGE_INCHES / min(len(groups), 3), 1.9), across=3)
+    else:
+        axes = [ax] if ax else _panels(len(groups), (3.6, 2.9), legend_inches=1.6)
     unit = 100 if metric.is_percentage else 1
     for panel, ((dataset, noise), group) in zip(axes, groups, strict=True):
         for (model, own), colour, marker in zip(group.groupby("model", sort=False), cycle(_COLOURS), cycle(_MARKERS)):
@@ -68,6 +97,8 @@ def against_noise(trials: pd.DataFrame, metric: Metric, ax: Axes | None) -> list
     legend: dict[str, Any] = {"title": "mean ± standard error", "frameon": False, "fontsize": "small"}
     if ax:
         ax.legend(**legend)
+    elif for_print:
+        axes[0].figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     else:
         axes[0].figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right upper", **legend)
     return axes
@@ -119,9 +150,8 @@ def heat_map(
                 colour = "black" if np.asarray(image.norm(score)) > 0.6 else "white"
                 ax.text(j, i, f"{score:.3f}", ha="center", va="center", fontsize="small", color=colour)
     scoring = protocol["lssvm"]["criterion"] if is_shared else protocol["nested"][model]["scoring"]
-    if scoring in METRICS:
-        scoring = ("negative " if METRICS[scoring].sign < 0 else "") + METRICS[scoring].words
-    scoring = "negative squared error" if scoring == "squared" else scoring.replace("_", " ")
+    is_error = scoring in METRICS and METRICS[scoring].sign < 0
+    scoring = "negative squared error" if scoring == "squared" else "negative " * is_error + scoring_words(scoring)
     ax.figure.colorbar(image, ax=ax, label=f"cross-validated {scoring}")
     datasets = tried["dataset"].unique()
     ax.set_title(plot_text(f"{model} on {datasets[0] if len(datasets) == 1 else f'{len(datasets)} data sets'}"))

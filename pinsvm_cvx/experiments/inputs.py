@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from pinsvm_cvx.data.sources import load, load_all
+from pinsvm_cvx.experiments.latex import Latex
 from pinsvm_cvx.experiments.lssvm import LSSVM
 from pinsvm_cvx.experiments.nested import Nested
 from pinsvm_cvx.experiments.settings import kernel_of, last_step
@@ -119,4 +120,4 @@ def _unique(what: str, pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
     name, count = Counter(str(name) for name, _ in pairs).most_common(1)[0]
     if count > 1:
         raise ValueError(f"the {what} {name!r} is given {count} times; each needs a name of its own")
-    return {str(name): value for name, value in pairs}
+    return {name if isinstance(name, Latex) else str(name): value for name, value in pairs}

@@ -1,6 +1,6 @@
 """Every trial of a comparison and the shared searches before them, each under a key of its content."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -11,6 +11,7 @@ from sklearn import get_config
 from pinsvm_cvx.experiments import fit_data, inputs
 from pinsvm_cvx.experiments.fingerprint import Contents, contents, fingerprint, versions
 from pinsvm_cvx.experiments.jobs import Job, Record, changed_config
+from pinsvm_cvx.experiments.latex import Latex
 from pinsvm_cvx.experiments.overlap import Design, design_of
 from pinsvm_cvx.experiments.reads import FileDigests
 from pinsvm_cvx.experiments.splits import Draw, Noise, Source
@@ -78,7 +79,13 @@ class Layout:
             folds = draw.folds if self.designs[dataset] == "folds" else None  # a given test part is kept
             shared = Noise() if noise.is_clean else noise  # all kinds share level 0
             for fold in range(folds or 1):
-                labels = {"dataset": dataset, "noise": noise.name, "level": noise.level, "repeat": repeat, "fold": fold}
+                labels = {
+                    "dataset": str(dataset),
+                    "noise": noise.name,
+                    "level": noise.level,
+                    "repeat": repeat,
+                    "fold": fold,
+                }
                 self._add_split(labels, replace(draw, noise=shared, task=self.tasks[dataset], folds=folds, fold=fold))
 
     def _check_data(self, name: str, label: Any) -> None:
@@ -111,7 +118,7 @@ class Layout:
             job = self._job(run_trial, source, draw, (design, model, self.plans.get(name), self.measure))
             key = self._key((split, search), job)
             self._trials[key] = job, search
-            self.rows.append(labels | {"model": name, "seed": draw.seed, "key": key, "search": search})
+            self.rows.append(labels | {"model": str(name), "seed": draw.seed, "key": key, "search": search})
             if job.contents.unseen:
                 self.unseen[name] = job.contents.unseen
 
@@ -159,6 +166,7 @@ class Layout:
                 }
                 for name, s in self.sources.items()
             },
+            "latex": {"models": _latex_of(self.models), "datasets": _latex_of(self.sources)},
             "noise": [[noise.name, noise.level] for noise in self.noises],
             "lssvm": self.shared and self.shared.described() | {"models": list(self.kernels)},
             "nested": {name: plan.described() for name, plan in self.plans.items()},
@@ -168,3 +176,7 @@ class Layout:
             "max_train": first.max_train and int(first.max_train),
             "scaling": first.scaling,
         }
+
+
+def _latex_of(names: Iterable[str]) -> dict[str, str]:
+    return {str(name): name.code for name in names if isinstance(name, Latex)}

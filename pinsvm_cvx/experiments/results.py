@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pinsvm_cvx.experiments import diagrams, differences, significance, summaries
-from pinsvm_cvx.experiments.export import Sheet, csv_text, latex_document, write_texts
+from pinsvm_cvx.experiments import article, diagrams, differences, section, significance, summaries
+from pinsvm_cvx.experiments.export import csv_text, latex_document, write_texts
+from pinsvm_cvx.experiments.latex import Latex, checked_label
 from pinsvm_cvx.experiments.metrics import BASELINES, SCORES, Metric, metric_of
+from pinsvm_cvx.experiments.sheet import Sheet
 from pinsvm_cvx.experiments.store import Store
 from pinsvm_cvx.experiments.summaries import CELL
 from pinsvm_cvx.reporting.storage import OutputFolder
@@ -26,7 +29,7 @@ JSON_FORMAT = {"format": "pinsvm-comparison", "version": 1}
 TEXT_FILES = ("trials.csv", "comparison.json", "summary.md", "summary.tex")
 LABELS = [*CELL, "repeat", "fold", "model"]
 # What a stored run may lack, since release 0.1.0 compared only classifiers, and not in folds.
-_PROTOCOL = {"task": "classification", "metric": "accuracy", "quantile": None, "outer_folds": None}
+_PROTOCOL = {"task": "classification", "metric": "accuracy", "quantile": None, "outer_folds": None, "latex": {}}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -146,24 +149,79 @@ class Comparison:
         where = f"{first['model']} on {first['dataset']}, level {first['level']:g}, repeat {first['repeat']}"
         return f"{marked.sum()} of {len(marked)} trials {what}. The first is {where}: {first[column]}"
 
-    def summary(self, metric: str | None = None) -> Sheet:
-        """Mean ± deviation with the best in bold, beside the majority class; has `to_markdown`, `to_latex`."""
+    def problems(self) -> list[str]:
+        """A sentence each on failures, skipped settings, uncertified fits and warnings, if there were any."""
         warned = self.trials["warning"].notna() & self.trials["certified"].fillna(True)
-        problems = [self.failure_note(), self.skipped_note(), self.uncertified_note()]
-        problems.append(self._note(warned, "warned", "warning"))
-        notes = [*summaries.protocol_notes(self.protocol), *filter(None, problems)]
-        return summaries.summary_sheet(self.trials, self.metric(metric), self.protocol["task"], notes)
+        notes = [self.failure_note(), self.skipped_note(), self.uncertified_note()]
+        return list(filter(None, [*notes, self._note(warned, "warned", "warning")]))
 
-    def wins(self, metric: str | None = None) -> pd.DataFrame:
-        """Wins, ties and losses of each model against each other, over data sets and noise levels."""
-        return significance.wins_ties_losses(self._paired(metric).groupby(CELL).mean())
+    def name_of(self, name: str, among: str = "models") -> str:
+        """The name of one of the "models" or "datasets", as a `Latex` if it was given as one."""
+        code = self.protocol["latex"].get(among, {}).get(name)
+        return name if code is None else Latex(code, name)
 
-    def tests(self, metric: str | None = None) -> significance.RankTests:
-        """Mean ranks, Friedman's test and Wilcoxon-Holm tests. Each data set counts once.
+    def summary(self, metric: str | None = None) -> Sheet:
+        """Mean ± deviation with the best in bold, beside a constant prediction; has `to_markdown`, `to_latex`."""
+        judged = self.metric(metric)
+        notes = [*summaries.protocol_notes(self.protocol), *summaries.class_notes(self.protocol, judged)]
+        return summaries.summary_sheet(
+            self.trials, judged, self.protocol["task"], notes + self.problems(), self.name_of
+        )
+
+    def table(
+        self,
+        metric: str | None = None,
+        *,
+        caption: str | None = None,
+        label: str | None = None,
+        reference: str | None = None,
+        alpha: float = 0.05,
+        parameters: bool = False,
+        times: bool = False,
+    ) -> Sheet:
+        """The table that a paper prints, with rows for the mean and the mean rank, and marks of significance.
+
+        Parameters
+        ----------
+        metric : str, optional
+        caption : str or Latex, optional
+        label : str, optional
+            For LaTeX's `\\ref`; by default "tab:" and the metric.
+        reference : str, optional
+            The model against which the others are tested; by default the first.
+        alpha : float
+            The level of the tests.
+        parameters, times : bool
+            Add rows with the setting that tuning chose most often, and with the seconds of fitting and tuning.
+
+        Returns
+        -------
+        Sheet
+            It prints, shows in a notebook, and has `to_latex(wide)` and `to_markdown()`.
+        """
+        judged = self.metric(metric)
+        sheet = article.results_sheet(self, judged, reference, alpha, parameters, times)
+        label = "tab:" + re.sub("[^A-Za-z0-9]", "-", judged.name) if label is None else checked_label(label)
+        return replace(sheet, title=sheet.title if caption is None else caption, label=label)
+
+    def wins(self, metric: str | None = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Wins, ties and losses of each model against each other, over data sets and noise levels.
+
+        `threshold` is the number of wins that the sign test needs, and `significant` says whether either model has
+        them. Both are NA with several noise levels, which are not independent; `tests().wins` averages those.
+        """
+        scores = self.paired(metric).groupby(CELL).mean()
+        wins = significance.sign_tests(scores, alpha).astype({"significant": "boolean"})
+        if scores.index.get_level_values("dataset").has_duplicates:
+            wins.loc[:, "threshold"], wins.loc[:, "significant"] = np.nan, pd.NA
+        return wins
+
+    def tests(self, metric: str | None = None, alpha: float = 0.05) -> significance.RankTests:
+        """Mean ranks and the tests of Friedman, Iman and Davenport, Nemenyi and Wilcoxon. Each data set counts once.
 
         Its noise levels are averaged, since they are not independent; `select` one level to test it alone.
         """
-        return significance.rank_tests(self._paired(metric).groupby(CELL).mean().groupby("dataset").mean())
+        return significance.rank_tests(self.paired(metric).groupby(CELL).mean().groupby("dataset").mean(), alpha)
 
     def differences(self, metric: str | None = None, reference: str | None = None) -> pd.DataFrame:
         """Each model's mean lead over `reference` (the first model) in each cell, and whether it is luck.
@@ -172,7 +230,7 @@ class Comparison:
         is corrected by Holm's method for the number of rows in this table.
         """
         judged = self.metric(metric)
-        scores = self._paired(metric) * (judged.sign or 1)
+        scores = self.paired(metric) * (judged.sign or 1)
         reference = next(iter(scores), None) if reference is None else reference
         if reference not in scores:
             raise ValueError(f"the reference must be a model with results, one of {list(scores)}")
@@ -194,7 +252,7 @@ class Comparison:
         p = table["p"].dropna().astype(float)
         return table.assign(p_holm=pd.Series(significance.holm(p.to_numpy()), p.index))
 
-    def _paired(self, metric: str | None) -> pd.DataFrame:
+    def paired(self, metric: str | None = None) -> pd.DataFrame:
         """Split by model, higher being better; without models that have no score, and splits that lack one."""
         values = self.trials.set_index(LABELS)[self.metric(metric).name].astype(float)
         splits, models = values.index.droplevel("model").unique(), self.trials["model"].unique()
@@ -214,22 +272,25 @@ class Comparison:
 
     def sheets(self, metric: str | None = None) -> list[Sheet]:
         """The summary and, as far as there are models and data sets for them, wins and tests."""
-        sheets, scores = [self.summary(metric)], self._paired(metric)
+        sheets, scores = [self.summary(metric)], self.paired(metric)
         if len(scores) and scores.shape[1] > 1:
-            sheets.append(summaries.wins_sheet(self.wins(metric), self.metric(metric)))
-            if self._can_rank(metric):
-                sheets.append(summaries.tests_sheet(self.tests(metric), self.metric(metric)))
+            sheets.append(summaries.wins_sheet(self.wins(metric), self.metric(metric), self.name_of))
+            if self.can_rank(metric):
+                sheets.append(summaries.tests_sheet(self.tests(metric), self.metric(metric), self.name_of))
             else:
-                sheets.append(summaries.differences_sheet(self.differences(metric), self.metric(metric)))
+                sheets.append(summaries.differences_sheet(self.differences(metric), self.metric(metric), self.name_of))
         return sheets
 
-    def _can_rank(self, metric: str | None) -> bool:
-        scores = self._paired(metric)
+    def can_rank(self, metric: str | None = None) -> bool:
+        """Whether two or more models have results on two or more data sets."""
+        scores = self.paired(metric)
         return scores.shape[1] > 1 and len(scores.index.unique("dataset")) > 1
 
-    def plot_critical_difference(self, metric: str | None = None, alpha: float = 0.05, ax: Axes | None = None) -> Axes:
-        """Mean ranks, with a bar through models that the tests do not tell apart."""
-        return diagrams.critical_difference(self.tests(metric), self.metric(metric), alpha, ax)
+    def plot_critical_difference(
+        self, metric: str | None = None, alpha: float = 0.05, ax: Axes | None = None, *, test: str = "wilcoxon"
+    ) -> Axes:
+        """Mean ranks, with a bar through models that the `test`, "wilcoxon" or "nemenyi", does not tell apart."""
+        return diagrams.critical_difference(self.tests(metric, alpha), self.metric(metric), test, ax)
 
     def plot_noise(self, metric: str | None = None, ax: Axes | None = None) -> Any:
         """The metric against the noise level, in a panel for each data set and kind. Returns the axes."""
@@ -245,8 +306,8 @@ class Comparison:
         return "\n".join(sheet.to_markdown() for sheet in self.sheets(metric))
 
     def to_latex(self, metric: str | None = None) -> str:
-        """The `sheets` as a whole document for pdflatex."""
-        return latex_document(self.sheets(metric))
+        """The `table` and the `sheets` as a whole document for pdflatex."""
+        return latex_document([self.table(metric), *self.sheets(metric)])
 
     def to_csv(self) -> str:
         return csv_text(self.trials)
@@ -275,13 +336,49 @@ class Comparison:
             "noise": lambda: self.plot_noise(metric),
             "parameters": lambda: diagrams.heat_maps(self.searches, self.protocol),
         }
-        names = picture_names(self._can_rank(metric), self.trials["level"].nunique() > 1, len(self.searches) > 0)
+        names = picture_names(self.can_rank(metric), self.trials["level"].nunique() > 1, len(self.searches) > 0)
         pictures = {f"{name}.{picture_format}": drawers[name] for name in names}
         with OutputFolder(folder).writing([*texts, *pictures], replaces=drawers) as drafts:
             write_texts(drafts, texts)
             for name, draw in pictures.items():
                 diagrams.save(draw(), drafts / name)
         return [Path(folder) / name for name in [*texts, *pictures]]
+
+    def save_section(
+        self,
+        folder: str | Path,
+        metrics: str | Sequence[str] | None = None,
+        *,
+        reference: str | None = None,
+        alpha: float = 0.05,
+        parameters: bool = False,
+        times: bool = False,
+        two_column: bool = False,
+    ) -> list[Path]:
+        """Write a paper's results section as `section.tex` with its pictures, and `preview.tex`, which compiles it.
+
+        Parameters
+        ----------
+        folder : path
+            As in `save`, only an earlier section's files are replaced.
+        metrics : str or list of str, optional
+            Each gets a `table`. The first is also tested over the data sets and drawn.
+        reference, alpha, parameters, times
+            As in `table`. Only the first table has the parameters and times.
+        two_column : bool
+            Use `table*` and `figure*`, for a paper in two columns.
+
+        Returns
+        -------
+        list of Path
+        """
+        names: Sequence[str | None] = [metrics] if isinstance(metrics, str) else metrics or [None]
+        chosen = [self.metric(name) for name in dict.fromkeys(names)]
+        options = {"reference": reference, "parameters": parameters, "times": times}
+        return section.save(self, folder, chosen, two_column, alpha, **options)
+
+    def _repr_html_(self) -> str:
+        return "".join(sheet._repr_html_() for sheet in self.sheets())
 
     def __repr__(self) -> str:
         return repr(self.summary())

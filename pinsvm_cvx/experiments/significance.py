@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import stats
+from scipy.special import gammaln
 
 DIGITS = 12  # means of equal counts, summed in another order, differ in the last bits and must still tie
 
 
 @dataclass(frozen=True)
 class RankTests:
-    """Friedman's test, and Wilcoxon's signed-rank test of each pair with Holm's correction.
+    """Tests of k models on N data sets.
 
     Attributes
     ----------
@@ -24,19 +25,45 @@ class RankTests:
     ranks : Series
         Each model's mean rank; 1 is best.
     friedman : float
-        The p-value; NaN with two models, where Wilcoxon's test is all that is needed.
+        The p-value of Friedman's test, corrected for ties; NaN with two models, where Wilcoxon's test suffices.
     wilcoxon_holm : DataFrame
-        The corrected p-values, model by model.
+        The p-values of Wilcoxon's signed-rank test with Holm's correction, model by model.
+    alpha : float
+        The level of the critical values.
+    chi2 : float
+        Friedman's statistic as papers compute it from the mean ranks, without a correction for ties.
+    f, f_p, critical_f : float
+        Iman and Davenport's F, which has k − 1 and (k − 1)(N − 1) degrees of freedom; its p-value and critical value.
+    critical_difference : float
+        Two mean ranks that are at least this far apart differ by Nemenyi's test.
+    nemenyi : DataFrame
+        The p-values of that test, model by model.
+    wins : DataFrame
+        Wins, ties and losses over the data sets, with the sign test's `threshold` and whether it is `significant`.
     """
 
     datasets: int
     ranks: pd.Series
     friedman: float
     wilcoxon_holm: pd.DataFrame
+    alpha: float
+    chi2: float
+    f: float
+    f_p: float
+    critical_f: float
+    critical_difference: float
+    nemenyi: pd.DataFrame
+    wins: pd.DataFrame
 
 
-def rank_tests(scores: pd.DataFrame) -> RankTests:
+def check_alpha(alpha: float) -> None:
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie strictly between 0 and 1; got {alpha!r}")
+
+
+def rank_tests(scores: pd.DataFrame, alpha: float = 0.05) -> RankTests:
     """Test the models on scores that have one row for each data set."""
+    check_alpha(alpha)
     n, k = scores.shape
     if n < 2 or k < 2:
         raise ValueError(f"rank tests need two or more models and data sets with results; there are {k} and {n}")
@@ -51,7 +78,20 @@ def rank_tests(scores: pd.DataFrame) -> RankTests:
     corrected = pd.DataFrame(1.0, index=scores.columns, columns=scores.columns)
     for (a, b), value in zip(pairs, holm(p), strict=True):
         corrected.loc[a, b] = corrected.loc[b, a] = value
-    return RankTests(n, scores.rank(axis=1, ascending=False).mean(), friedman, corrected)
+    ranks = scores.rank(axis=1, ascending=False).mean()
+    chi2 = float(12 * n / (k * (k + 1)) * np.sum((ranks - (k + 1) / 2) ** 2))
+    rest = round(n * (k - 1) - chi2, 9)  # 0 if all data sets rank the models alike
+    f, null = (n - 1) * chi2 / rest if rest else np.inf, stats.f(k - 1, (k - 1) * (n - 1))
+    # The F distribution would give that case p = 0, but its probability is known.
+    f_p = float(null.sf(f)) if rest else float(np.exp((1 - n) * gammaln(k + 1)))
+    unit = np.sqrt(k * (k + 1) / (12 * n))  # the range of the mean ranks over this is a studentised range
+    gaps = np.abs(np.subtract.outer(ranks.to_numpy(), ranks.to_numpy()))
+    nemenyi = pd.DataFrame(stats.studentized_range.sf(gaps / unit, k, np.inf), scores.columns, scores.columns)
+    difference = float(stats.studentized_range.isf(alpha, k, np.inf) * unit)
+    return RankTests(
+        *(n, ranks, friedman, corrected, alpha),
+        *(chi2, f, f_p, float(null.isf(alpha)), difference, nemenyi, sign_tests(scores, alpha)),
+    )
 
 
 def holm(p: ArrayLike) -> NDArray:
@@ -59,6 +99,19 @@ def holm(p: ArrayLike) -> NDArray:
     order = np.argsort(p)
     stepped = np.maximum.accumulate(np.asarray(p)[order] * np.arange(len(order), 0, -1))
     return np.minimum(stepped, 1)[np.argsort(order)]
+
+
+def wins_needed(n: int, alpha: float) -> float:
+    """The sign test's threshold on n data sets, in the normal approximation that papers use."""
+    return float(n / 2 + stats.norm.isf(alpha / 2) * np.sqrt(n) / 2)
+
+
+def sign_tests(scores: pd.DataFrame, alpha: float) -> pd.DataFrame:
+    """`wins_ties_losses` with the threshold, and whether either side reaches it. Two ties count as a win and a loss."""
+    check_alpha(alpha)
+    counts, threshold = wins_ties_losses(scores), wins_needed(len(scores), alpha)
+    most = counts[["wins", "losses"]].max(axis=1) + counts["ties"] // 2
+    return counts.assign(threshold=threshold, significant=most >= threshold)
 
 
 def wins_ties_losses(scores: pd.DataFrame) -> pd.DataFrame:

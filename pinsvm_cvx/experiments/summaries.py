@@ -1,16 +1,18 @@
 """The tables of a comparison, from its data frame of trials."""
 
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pinsvm_cvx.experiments.differences import EXPLANATIONS
-from pinsvm_cvx.experiments.export import Sheet
-from pinsvm_cvx.experiments.metrics import BASELINES, Metric
-from pinsvm_cvx.experiments.significance import DIGITS, RankTests
+from pinsvm_cvx.experiments.metrics import BASELINES, METRICS, Metric
+from pinsvm_cvx.experiments.sheet import Sheet
+from pinsvm_cvx.experiments.significance import DIGITS, RankTests, wins_needed
 
 CELL = ["dataset", "noise", "level"]
+Namer = Callable[..., str]  # `Comparison.name_of`
 
 
 def mean_and_deviation(values: pd.Series, metric: Metric) -> str:
@@ -23,31 +25,37 @@ def baseline(trials: pd.DataFrame, metric: Metric, kind: str) -> float:
     return 0.5 if metric.name == "auc" else trials.groupby(["repeat", "fold"])[column].first().mean()
 
 
-def summary_sheet(trials: pd.DataFrame, metric: Metric, kind: str, notes: list[str]) -> Sheet:
+def summary_sheet(trials: pd.DataFrame, metric: Metric, kind: str, notes: list[str], name_of: Namer) -> Sheet:
     """Mean ± standard deviation over the repeats, for each data set, noise level and model."""
     models = list(trials["model"].unique())
     is_noisy = trials["level"].any() or (trials["noise"] != "gaussian").any()
     labels = ["Data set", "Noise", "Level"] if is_noisy else ["Data set"]
     rows, bold = [], set()
     for i, ((dataset, noise, level), cell) in enumerate(trials.groupby(CELL, sort=False)):
-        row = [dataset, noise, f"{level:g}"][: len(labels)]
+        row = [name_of(dataset, "datasets"), noise, f"{level:g}"][: len(labels)]
         by_model = [cell[cell["model"] == model] for model in models]
-        # A mean over fewer splits is not comparable, so it cannot be the best.
-        means = np.array([own[metric.name].astype(float).mean(skipna=False) for own in by_model]).round(DIGITS)
-        if len(models) > 1 and metric.sign and not np.isnan(means).all():
-            best = np.nanmin(means) if metric.sign < 0 else np.nanmax(means)
-            bold |= {(i, len(labels) + int(j)) for j in np.flatnonzero(means == best)}
-        row += [_entry(own, metric) for own in by_model]
+        bold |= {(i, len(labels) + j) for j in best(by_model, metric)}
+        row += [entry(own, metric) for own in by_model]
         if metric.is_score:
             row.append("-" if np.isnan(constant := baseline(cell, metric, kind)) else metric.shown(constant))
         rows.append(row)
-    headers = [*labels, *models, *([BASELINES[kind][1]] if metric.is_score else [])]
+    headers = [*labels, *map(name_of, models), *([BASELINES[kind][1]] if metric.is_score else [])]
     title = metric.title
     title = f"{title[0].upper()}{title[1:]}: mean ± standard deviation, with the best mean marked"
     return Sheet(title, headers, rows, notes, bold, len(labels))
 
 
-def _entry(trials: pd.DataFrame, metric: Metric) -> str:
+def best(by_model: list[pd.DataFrame], metric: Metric) -> list[int]:
+    """The positions of the models with the best mean. A mean over fewer splits is not comparable, so it is never best."""
+    means = metric.sign * np.array([own[metric.name].astype(float).mean(skipna=False) for own in by_model]).round(
+        DIGITS
+    )
+    if len(means) < 2 or not metric.sign or np.isnan(means).all():
+        return []
+    return np.flatnonzero(means == np.nanmax(means)).tolist()
+
+
+def entry(trials: pd.DataFrame, metric: Metric) -> str:
     values = trials[metric.name].dropna().astype(float)
     if values.empty:
         return "no result" if trials["error"].notna().any() else "-"
@@ -56,32 +64,53 @@ def _entry(trials: pd.DataFrame, metric: Metric) -> str:
     return mean_and_deviation(values, metric) + partial + uncertified
 
 
-def wins_sheet(wins: pd.DataFrame, metric: Metric) -> Sheet:
+def threshold_note(n: int, alpha: float) -> str:
+    return f"The sign test at {alpha:g} needs {wins_needed(n, alpha):.2f} wins or losses, where two ties count as one."
+
+
+def wins_sheet(wins: pd.DataFrame, metric: Metric, name_of: Namer, alpha: float = 0.05) -> Sheet:
     models = list(wins["model"].unique())
     counts = {(row.model, row.opponent): f"{row.wins}/{row.ties}/{row.losses}" for row in wins.itertuples()}
-    rows = [[model, *(counts.get((model, opponent), "") for opponent in models)] for model in models]
-    note = "One count for each data set and noise level, by the mean over the repeats."
-    return Sheet(f"Wins/ties/losses of row against column, in {metric.title}", ["", *models], rows, [note])
+    rows = [[name_of(model), *(counts.get((model, opponent), "") for opponent in models)] for model in models]
+    notes = ["One count for each data set and noise level, by the mean over the repeats."]
+    won = wins[wins["significant"].fillna(False) & (wins["wins"] > wins["losses"])]
+    bold = {(models.index(row.model), 1 + models.index(row.opponent)) for row in won.itertuples()}
+    if wins["threshold"].notna().all():
+        notes.append(threshold_note(int(wins[["wins", "ties", "losses"]].iloc[0].sum()), alpha))
+    title = f"Wins/ties/losses of row against column, in {metric.title}"
+    return Sheet(title, ["", *map(name_of, models)], rows, notes, bold)
 
 
-def tests_sheet(tests: RankTests, metric: Metric, alpha: float = 0.05) -> Sheet:
-    models = list(tests.ranks.sort_values(kind="stable").index)
+def tests_sheet(tests: RankTests, metric: Metric, name_of: Namer) -> Sheet:
+    models, alpha = list(tests.ranks.sort_values(kind="stable").index), tests.alpha
     p = tests.wilcoxon_holm
-    rows = [[a, f"{tests.ranks[a]:.2f}", *("" if a == b else f"{p.loc[a, b]:.2g}" for b in models)] for a in models]
+    rows = [
+        [name_of(a), f"{tests.ranks[a]:.2f}", *("" if a == b else f"{p.loc[a, b]:.2g}" for b in models)] for a in models
+    ]
     bold = {(i, j + 2) for i, a in enumerate(models) for j, b in enumerate(models) if p.loc[a, b] < alpha}
     notes = [f"Each of the {tests.datasets} data sets counts once, by its mean over repeats and noise levels."]
     if not np.isnan(tests.friedman):
-        notes.append(f"Friedman's test that all models rank alike: p = {tests.friedman:.2g}.")
+        notes.append(
+            f"Friedman's χ² = {tests.chi2:.2f} (p = {tests.friedman:.2g} with a correction for ties); Iman and "
+            f"Davenport's F = {tests.f:.2f} (p = {tests.f_p:.2g}). Nemenyi's critical difference is "
+            f"{tests.critical_difference:.2f}."
+        )
     if 2.0 ** (1 - tests.datasets) * len(models) * (len(models) - 1) / 2 >= alpha:
         notes.append(f"With so few data sets no pair can reach p < {alpha}, however large its difference.")
     title = f"Mean ranks in {metric.title} and Wilcoxon-Holm p-values, marked below {alpha}"
-    return Sheet(title, ["", "Rank", *models], rows, notes, bold)
+    return Sheet(title, ["", "Rank", *map(name_of, models)], rows, notes, bold)
 
 
-def differences_sheet(differences: pd.DataFrame, metric: Metric) -> Sheet:
+def differences_sheet(differences: pd.DataFrame, metric: Metric, name_of: Namer) -> Sheet:
     rows = [
         [
-            *(row.dataset, row.noise, f"{row.level:g}", row.model, metric.shown(row.difference)),
+            *(
+                name_of(row.dataset, "datasets"),
+                row.noise,
+                f"{row.level:g}",
+                name_of(row.model),
+                metric.shown(row.difference),
+            ),
             *(
                 ["-"] * 3
                 if np.isnan(row.p)
@@ -106,9 +135,20 @@ def labels_by_dataset(protocol: dict[str, Any]) -> str:
     return ", ".join(f"{label} in {name}" for name, label in labels.items())
 
 
-def protocol_notes(protocol: dict[str, Any]) -> list[str]:
-    """The protocol in a few sentences."""
-    size, splits = protocol["train_size"], {data["split"] for data in protocol["datasets"].values()}
+def class_notes(protocol: dict[str, Any], metric: Metric) -> list[str]:
+    """Which class a precision, a recall or an F1 is of."""
+    if not metric.is_score or metric.name not in ("f1", "precision", "recall"):
+        return []
+    is_detection = protocol["task"] == "detection"
+    return [f"Positive class: {'the outliers' if is_detection else labels_by_dataset(protocol)}."]
+
+
+def scoring_words(scoring: str) -> str:
+    return METRICS[scoring].words if scoring in METRICS else scoring.replace("_", " ")
+
+
+def ways_of_splitting(protocol: dict[str, Any], splits: Collection[str]) -> str:
+    size = protocol["train_size"]
     stratified = "" if protocol["task"] == "regression" else "stratified "
     ways = {
         "random": f"{stratified}splits that train on {f'{100 * size:g}%' if size < 1 else f'{size:.0f}'} of the rows",
@@ -116,17 +156,26 @@ def protocol_notes(protocol: dict[str, Any]) -> list[str]:
         "fixed": "the given test part",
         "drawn": "fresh samples",
     }
-    cap = f", at most {protocol['max_train']} training rows" if protocol["max_train"] else ""
-    notes = [
-        f"Repeats: {protocol['repeats']}, on {' or '.join(way for key, way in ways.items() if key in splits)}{cap}. "
-        f"Scaling: {protocol['scaling']}. Seed: {protocol['seed']}."
-    ]
-    if protocol["outer_folds"] and (
-        kept := [k for k, data in protocol["datasets"].items() if data["split"] != "folds"]
-    ):
+    return " or ".join(way for key, way in ways.items() if key in splits)
+
+
+def data_notes(protocol: dict[str, Any]) -> list[str]:
+    """What was done to each data set."""
+    datasets, notes = protocol["datasets"], []
+    if protocol["outer_folds"] and (kept := [name for name in datasets if datasets[name]["split"] != "folds"]):
         notes.append(f"Scored on their own test part, and not in folds: {', '.join(kept)}.")
     if protocol["task"] == "detection":
         notes.append(f"Detectors are fitted to the training rows of the normal class: {labels_by_dataset(protocol)}.")
+    return notes + [f"{name}: {note}." for name, data in datasets.items() for note in data["notes"]]
+
+
+def protocol_notes(protocol: dict[str, Any]) -> list[str]:
+    """The protocol in a few sentences."""
+    ways = ways_of_splitting(protocol, {data["split"] for data in protocol["datasets"].values()})
+    cap = f", at most {protocol['max_train']} training rows" if protocol["max_train"] else ""
+    notes = [
+        f"Repeats: {protocol['repeats']}, on {ways}{cap}. Scaling: {protocol['scaling']}. Seed: {protocol['seed']}."
+    ]
     shared, nested = protocol["lssvm"], protocol["nested"]
     if shared:
         notes.append(f"C and any RBF width are shared, from {shared['folds']}-fold cross-validation of LS-SVM.")
@@ -136,4 +185,4 @@ def protocol_notes(protocol: dict[str, Any]) -> list[str]:
     tuned = {*nested, *(shared["models"] if shared else ())}
     if untuned := [name for name in protocol["models"] if name not in tuned]:
         notes.append(f"Not tuned: {', '.join(untuned)}." if tuned else "No tuning: the models are fitted as given.")
-    return notes + [f"{name}: {note}." for name, data in protocol["datasets"].items() for note in data["notes"]]
+    return notes + data_notes(protocol)

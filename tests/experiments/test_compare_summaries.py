@@ -19,7 +19,8 @@ from sklearn.svm import SVC
 
 import pinsvm_cvx as ps
 from pinsvm_cvx.experiments import Nested, significance
-from pinsvm_cvx.experiments.export import Sheet, latex_document
+from pinsvm_cvx.experiments.export import latex_document
+from pinsvm_cvx.experiments.sheet import Sheet
 
 AWKWARD = r"=50% a_b & $\input{x}$ |<b>*"
 SECOND = "[2] τ #~^"

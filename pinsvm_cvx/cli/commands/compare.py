@@ -83,6 +83,16 @@ def command(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the trials, Markdown, LaTeX and pictures here.")
     ] = None,
+    section: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write a paper's results section here, as LaTeX.")
+    ] = None,
+    show: Annotated[
+        list[str] | None, typer.Option(metavar="parameters|times|METRIC", help="Add to the section. May be repeated.")
+    ] = None,
+    two_column: Annotated[bool, typer.Option("--two-column", help="Set the section for two columns.")] = False,
+    latex: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=CODE", help="LaTeX for a model's or a data set's name.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the protocol and the trials as JSON.")] = False,
     seed: Seed = 0,
     jobs: Jobs = -1,
@@ -102,6 +112,7 @@ def command(
     from pinsvm_cvx.experiments.inputs import noise_conditions
     from pinsvm_cvx.experiments.metrics import metric_names
     from pinsvm_cvx.experiments.results import TEXT_FILES, picture_names
+    from pinsvm_cvx.experiments.section import FILES as SECTION_FILES
     from pinsvm_cvx.experiments.tasks import kind_of
     from pinsvm_cvx.reporting.storage import OutputFolder
     from pinsvm_cvx.reporting.text import terminal_text
@@ -112,9 +123,20 @@ def command(
     stages = [replace(stage, scoring=scoring) if isinstance(stage, Nested) else stage for stage in stages]
     models = specs.parse_models(model or specs.MODELS, stages)
     kind = kind_of(models)
-    if metric and metric not in metric_names(kind):
-        raise ValueError(f"unknown metric {metric!r} for {kind}; choose from {', '.join(metric_names(kind))}")
+    more = [name for name in show or [] if name not in ("parameters", "times")]
+    for name in filter(None, [metric, *more]):
+        if name not in metric_names(kind):
+            raise ValueError(f"unknown metric {name!r} for {kind}; choose from {', '.join(metric_names(kind))}")
+    if (show or two_column) and not section:
+        raise ValueError("--show and --two-column need --section")
+    if "parameters" in (show or []) and not stages:
+        raise ValueError("--show parameters needs --tuning or --grid")
     datasets = load_all(files, test or [], data_dir, task=kind, **reading)
+    names = _latex_names(latex or [], [*models, *(data.name for data in datasets)])
+    models = {names.get(name, name): model for name, model in models.items()}
+    datasets = [replace(data, name=names.get(data.name, data.name)) for data in datasets]
+    if section:
+        OutputFolder(section, [*files, *(test or [])]).check(SECTION_FILES)
     levels = specs.parse_noise(noise) if noise else None
     if out:
         has_levels = len({condition.level for condition in noise_conditions(levels)}) > 1
@@ -139,11 +161,30 @@ def command(
     print(result.to_json().rstrip() if as_json else "\n\n".join(map(repr, result.sheets(metric))), flush=True)
     if result.reused:
         typer.echo(f"{result.reused} of the {len(result.trials)} trials were saved by an earlier run.", err=True)
-    if out:
-        names = ", ".join(path.name for path in result.save(out, metric))
-        typer.echo(terminal_text(f"Written to {out}: {names}"), err=True)
+    written = [(out, result.save(out, metric))] if out else []
+    if section:
+        rows = {name: name in (show or []) for name in ("parameters", "times")}
+        metrics = [result.metric(metric).name, *more]
+        paths = result.save_section(
+            section, metrics, parameters=rows["parameters"], times=rows["times"], two_column=two_column
+        )
+        written.append((section, paths))
+    for folder, paths in written:
+        typer.echo(terminal_text(f"Written to {folder}: {', '.join(path.name for path in paths)}"), err=True)
     if not result.ok:
         raise typer.Exit(1)
+
+
+def _latex_names(texts: list[str], names: list[str]) -> dict[str, str]:
+    """The names that texts NAME=CODE give as LaTeX. A name may itself hold "=", so the longest that fits is taken."""
+    from pinsvm_cvx.experiments.latex import Latex
+
+    given: dict[str, str] = {}
+    for text in texts:
+        if not (name := max((name for name in names if text.startswith(f"{name}=")), key=len, default="")):
+            raise ValueError(f"--latex takes NAME=CODE, with one of the names {', '.join(names)}; got {text!r}")
+        given[name] = Latex(text.removeprefix(f"{name}="), name)
+    return given
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from math import isnan, nan, sqrt
 import pandas as pd
 from scipy import stats
 
-from pinsvm_cvx.experiments.export import Sheet
+from pinsvm_cvx.experiments.sheet import Sheet
 
 ALPHA = 0.05
 VERDICT_NOTE = (

@@ -11,10 +11,11 @@ import pandas as pd
 from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.data.uci import DataUnavailable, load_dataset
 from pinsvm_cvx.experiments.engine import compare
-from pinsvm_cvx.experiments.export import Sheet, csv_text, latex_document, write_texts
+from pinsvm_cvx.experiments.export import csv_text, latex_document, write_texts
 from pinsvm_cvx.experiments.lssvm import LSSVM
 from pinsvm_cvx.experiments.nested import Nested
 from pinsvm_cvx.experiments.results import Comparison
+from pinsvm_cvx.experiments.sheet import Sheet
 from pinsvm_cvx.formulations import HingeSVM, PinSVM
 from pinsvm_cvx.paper.tables import printed
 from pinsvm_cvx.reporting.storage import OutputFolder
@@ -110,7 +111,7 @@ class Reproduction:
     _repr_markdown_ = to_markdown
 
     def save(self, folder: str | Path, name: str) -> list[Path]:
-        texts = [self.to_markdown(), latex_document(self.sheets), csv_text(self.cells)]
+        texts = [self.to_markdown(), latex_document(self.sheets, numbered=False), csv_text(self.cells)]
         with OutputFolder(folder).writing(names := file_names(name)) as drafts:
             write_texts(drafts, dict(zip(names, texts, strict=True)))
         return [Path(folder) / name for name in names]

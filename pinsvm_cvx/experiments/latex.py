@@ -1,0 +1,265 @@
+"""Tables as LaTeX that fits its page with no package but booktabs. Widths are estimated here, a little too large."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from pinsvm_cvx.reporting.text import latex_text
+
+if TYPE_CHECKING:
+    from pinsvm_cvx.experiments.sheet import Sheet
+
+# The text block of the class `article` in points, on letter or A4 paper, whichever is smaller.
+ARTICLE_WIDTH, TWO_COLUMN_WIDTH, _HEIGHT = 345.0, 450.0, 550.0
+_SYMBOLS = {"±": r"$\pm$", "•": r"$\bullet$", "◦": r"$\circ$", "²": "$^2$", "š": r"\v{s}"}
+# Widths in Computer Modern, in units of the type size. Anything else counts as wide as an M.
+_WIDTHS = {
+    **dict.fromkeys('0123456789acegosvxyz/$*?"{}\\_~^', 0.5),
+    **dict.fromkeys("bdhknpquSJ", 0.56),
+    **dict.fromkeys("ijl.,:;!'[]|", 0.3),
+    **dict.fromkeys(" -frtI()", 0.38),
+    **dict.fromkeys("ELFPZ", 0.68),
+    **dict.fromkeys("ABCDGHKNOQRTUVXYw±+=−<>&@αβγδεζηθικλμνξοπρςστυφχψω", 0.78),
+    "W": 1.03,
+}
+_BOLD = 1.16
+_SMALL_TYPE = {10: 1.0, 9: 1.03, 8: 1.07, 7: 1.14}  # smaller sizes are cut wider
+_LONGEST_LABEL, _LONGEST_HEADER = 20, 12  # characters on a line, where a table is short of room
+
+
+class Latex(str):
+    """A name or a caption that is LaTeX on purpose.
+
+    Parameters
+    ----------
+    code : str
+        What LaTeX gets, unchanged.
+    text : str, optional
+        What stands everywhere else, such as in `trials`, terminals and pictures. By default the code.
+
+    Examples
+    --------
+    >>> name = Latex(r"$\\nu$-SVM", "nu-SVM")
+    >>> name == "nu-SVM", name.code
+    (True, '$\\\\nu$-SVM')
+    """
+
+    code: str
+
+    def __new__(cls, code: str, text: str | None = None) -> Self:
+        name = super().__new__(cls, code if text is None else text)
+        name.code = code
+        return name
+
+
+def code_of(text: str) -> str:
+    """LaTeX that shows the text, or the code of a `Latex`."""
+    if isinstance(text, Latex):
+        return text.code
+    return "".join(_SYMBOLS.get(part) or latex_text(part) for part in re.split(f"([{''.join(_SYMBOLS)}])", text))
+
+
+def prose(text: str) -> str:
+    """`code_of`, with places to break a long word such as a path."""
+    if isinstance(text, Latex):
+        return text.code
+    words = [
+        [word[k : k + 8] for k in range(0, len(word), 8)] if len(word) > 24 else [word] for word in text.split(" ")
+    ]
+    return " ".join(r"\allowbreak{}".join(map(code_of, pieces)) for pieces in words)
+
+
+def joined(*parts: str) -> str:
+    """Texts and `Latex` one after another."""
+    if not any(isinstance(part, Latex) for part in parts):
+        return "".join(parts)
+    return Latex("".join(map(prose, parts)), "".join(parts))
+
+
+def checked_label(label: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9:._/+-]+", label):
+        raise ValueError(f"a label may hold letters, digits and the signs : . _ / + -; got {label!r}")
+    return label
+
+
+def document(body: Iterable[str], options: str = "", preamble: Sequence[str] = ()) -> str:
+    """A whole `article` for pdflatex."""
+    packages = r"\usepackage{amsmath,amssymb,booktabs,graphicx}"
+    start = [rf"\documentclass{f'[{options}]' if options else ''}{{article}}", packages, *preamble, r"\begin{document}"]
+    return "\n".join([*start, *body, r"\end{document}", ""])
+
+
+class _Style(NamedTuple):
+    size: int
+    padding: float  # on each side of a column
+    wraps: bool  # long names take several lines
+    stacks: bool  # a deviation stands under its mean
+
+
+_STYLES = [
+    _Style(10, 6, False, False),
+    _Style(9, 4, True, False),
+    _Style(8, 3, True, False),
+    _Style(9, 4, True, True),
+    _Style(8, 3, True, True),
+    _Style(7, 2.5, True, True),
+]
+
+
+def floats(sheet: Sheet, wide: bool, width: float | None) -> str:
+    """One `table`, or as many as the sheet needs."""
+    width = (TWO_COLUMN_WIDTH if wide else ARTICLE_WIDTH) if width is None else width
+    if not width > 0:
+        raise ValueError(f"the width must be a positive number of points; got {width!r}")
+    grids = [_Grid(sheet, style) for style in _STYLES]
+    grid = min(grids, key=lambda grid: len(grid.column_groups(width)))  # the first of those that need the fewest
+
+    def height(text: str, size: int) -> float:
+        return 1.2 * size * ceil(1.15 * size * _width(text) / width) + 4
+
+    notes = [
+        rf"\smallskip\noindent{{\fontsize{{8}}{{9.6}}\selectfont\raggedright {prose(n)}\par}}" for n in sheet.notes
+    ]
+    notes_height = sum(height(note, 8) for note in sheet.notes)
+    are_inside = notes_height < _HEIGHT / 3
+    room = _HEIGHT - 50 - height(sheet.title, 12) - (notes_height if are_inside else 0)
+    parts = [(rows, columns) for columns in grid.column_groups(width) for rows in grid.row_groups(room)]
+    name, tables = "table*" if wide else "table", []
+    for k, (rows, columns) in enumerate(parts):
+        lines = [rf"\begin{{{name}}}[{'!tp' if wide else '!htbp'}]", r"\centering"]
+        lines.append(rf"\caption{{{prose(sheet.title)}{' (continued)' if k else ''}}}")
+        lines += [rf"\label{{{checked_label(sheet.label)}}}"] if sheet.label and not k else []
+        lines += [r"\smallskip", *grid.tabular(rows, columns), *(notes if are_inside and k == len(parts) - 1 else [])]
+        tables.append("\n".join([*lines, rf"\end{{{name}}}", ""]))
+    # LaTeX holds only so many floats back at a time.
+    return ("\\clearpage\n" if len(tables) > 4 else "").join(tables) + ("" if are_inside else "\n".join([*notes, ""]))
+
+
+@dataclass
+class _Grid:
+    """A sheet in one style, with each cell cut into lines."""
+
+    sheet: Sheet
+    style: _Style
+
+    def __post_init__(self) -> None:
+        sheet, size = self.sheet, self.style.size
+        self.cells = [[self._lines(text, j) for j, text in enumerate(row)] for row in sheet.rows]
+        self.headers, self.widths = [], []
+        for j, header in enumerate(sheet.headers):
+            body = [
+                _width(line) * (_BOLD if (i, j) in sheet.bold and not k else 1) + (j == 0 and i in sheet.details)
+                for i, row in enumerate(self.cells)
+                if not self._is_heading(i)
+                for k, line in enumerate(row[j])
+            ]
+            self.headers.append(_header_lines(header, max(body, default=0)) if self.style.wraps else [header])
+            ems = max([*body, *map(_width, self.headers[j])])
+            self.widths.append(ems * size * _SMALL_TYPE[size] + 2 * self.style.padding)
+
+    def _is_heading(self, i: int) -> bool:
+        return len(self.sheet.rows[i]) < len(self.sheet.headers)
+
+    def _lines(self, text: str, column: int) -> list[str]:
+        if isinstance(text, Latex) or not self.style.wraps:
+            return [text]
+        if column >= self.sheet.labels and " ± " in text:
+            return (
+                re.split(r" (?=\()", text) if not self.style.stacks else re.split(r" (?=[(±])", text.replace("± ", "±"))
+            )
+        return textwrap.wrap(text, _LONGEST_LABEL if column < self.sheet.labels else _LONGEST_HEADER + 2) or [""]
+
+    def column_groups(self, room: float) -> list[list[int]]:
+        """The columns of each table: the labels, and about equally many of the others."""
+        labels, others = list(range(self.sheet.labels)), range(self.sheet.labels, len(self.widths))
+        groups = [labels]
+        for count in range(1, len(others) + 1):
+            step = ceil(len(others) / count)
+            groups = [[*labels, *others[k : k + step]] for k in range(0, len(others), step)]
+            if all(sum(self.widths[j] for j in group) <= room for group in groups):
+                break
+        return groups
+
+    def row_groups(self, room: float) -> list[list[int]]:
+        """The rows of each table. A row stays with its details and its heading, and a long part starts a table."""
+        line = 1.2 * self.style.size
+        room -= line * max(map(len, self.headers))
+        heights = [line * max(map(len, row)) + 6 * (i in self.sheet.rules) + 2 for i, row in enumerate(self.cells)]
+        headings = [i for i in range(len(heights)) if self._is_heading(i)]
+        groups: list[list[int]] = [[]]
+        for i in range(len(heights)):
+            later = range(i + 1, len(heights))
+            end = next((k for k in later if (k in headings if i in headings else k not in self.sheet.details)), None)
+            is_bound = i in self.sheet.details or i - 1 in headings
+            if groups[-1] and not is_bound and sum(heights[k] for k in groups[-1]) + sum(heights[i:end]) > room:
+                groups.append([] if i in headings else [k for k in headings if k < i][-1:])
+            groups[-1].append(i)
+        return groups
+
+    def tabular(self, rows: list[int], columns: list[int]) -> Iterator[str]:
+        size, padding, *_ = self.style
+        yield rf"{{\fontsize{{{size}}}{{{1.2 * size:g}}}\selectfont\setlength{{\tabcolsep}}{{{padding:g}pt}}%"
+        yield rf"\begin{{tabular}}{{{''.join('l' if j < self.sheet.labels else 'r' for j in columns)}}}"
+        yield r"\toprule"
+        depth = max(len(self.headers[j]) for j in columns)
+        headers = [[""] * (depth - len(self.headers[j])) + self.headers[j] for j in columns]
+        yield from (_row(map(code_of, line)) for line in zip(*headers, strict=True))
+        yield r"\midrule"
+        for i in rows:
+            if i != rows[0] and i in self.sheet.rules:
+                yield r"\midrule"
+            elif i != rows[0] and i not in self.sheet.details and (self.style.stacks or self.sheet.details):
+                yield r"\addlinespace[2pt]"
+            if self._is_heading(i):
+                yield _row([rf"\multicolumn{{{len(columns)}}}{{l}}{{\emph{{{code_of(self.sheet.rows[i][0])}}}}}"])
+            else:
+                for k in range(max(len(self.cells[i][j]) for j in columns)):
+                    yield _row(self._code(i, j, k) for j in columns)
+        yield r"\bottomrule"
+        yield r"\end{tabular}\par}"
+
+    def _code(self, i: int, j: int, line: int) -> str:
+        if line >= len(self.cells[i][j]):
+            return ""
+        text = self.cells[i][j][line]
+        code = code_of(text)
+        if j >= self.sheet.labels and re.match(r"-\d", text):
+            code = f"$-${code[1:]}"
+        if line == 0 and (i, j) in self.sheet.bold:
+            code = rf"\textbf{{{code}}}"
+        if line == 0 and (i, j) in self.sheet.marks:  # it hangs in the gap, so that the digits stay aligned
+            code += rf"\rlap{{\textsuperscript{{{code_of(self.sheet.marks[i, j])}}}}}"
+        return rf"\quad {code}" if j == 0 and i in self.sheet.details else code
+
+
+def _row(cells: Iterable[str]) -> str:
+    line = " & ".join(cells)
+    return ("{}" if line.startswith(("[", "*")) else "") + line + r" \\"  # the \\ before would take them as arguments
+
+
+def _header_lines(header: str, room: float) -> list[str]:
+    """Break a name after a space, a comma or a hyphen, or between the words of a class's name, to fit over a column."""
+    if isinstance(header, Latex):
+        return [header]
+    lines = [""]
+    for word in re.split(r"(?<=[ ,:(_-])|(?<=[a-z])(?=[A-Z])|(?<=[a-z]\.)", header):
+        for piece in (word[k : k + _LONGEST_HEADER] for k in range(0, len(word), _LONGEST_HEADER)):
+            if len(lines[-1]) > 2 and _width((lines[-1] + piece).rstrip()) > room:
+                lines.append("")
+            lines[-1] += piece
+    return [line.strip() for line in lines]
+
+
+def _width(text: str) -> float:
+    """In units of the type size. A command in a `Latex` counts as one wide letter."""
+    if isinstance(text, Latex):
+        bare = re.sub(r"\\(text|math|emph|operator)[a-z]*", "", text.code)
+        return _BOLD * sum(_WIDTHS.get(c, 0.92) for c in re.sub(r"[${}^_]", "", re.sub(r"\\[A-Za-z]+ ?", "A", bare)))
+    # What the fonts lack is spelled out, as U+4E2D or \x1b.
+    spelled = (c if c in _SYMBOLS or (latex_text(c)[0] in "\\{" and c.isprintable()) else latex_text(c) for c in text)
+    return sum(_WIDTHS.get(c, 0.92) for c in "".join(spelled))
