@@ -1,7 +1,8 @@
 """How often `Comparison.differences` gives p < 0.05, for equally good models and for a clear winner.
 
 Two models are equally good if they are one learner on two sets of columns that are distributed alike. Each
-experiment draws a new data set. Run `python -m benchmarks.significance`; it takes about 20 minutes on one core.
+experiment draws a new data set. Run `python -m benchmarks.significance`; each of its tables takes about 15
+minutes on one core.
 """
 
 import argparse
@@ -11,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.tree import DecisionTreeClassifier
 
 import pinsvm_cvx as ps
 
 DESIGNS = ("random", "fixed", "drawn")
 METRICS = ("accuracy", "balanced_accuracy", "auc")
+MORE_METRICS = ("f1", "g_mean", "precision", "recall", "rmse", "mae", "pinball", "r2")
 
 
 class NearestRow(BaseEstimator):
@@ -59,10 +61,30 @@ class OnColumns(ClassifierMixin, BaseEstimator):
         return (self.decision_function(X) > 0).astype(int)
 
 
-class Case(NamedTuple):
-    """Each model sees `own` columns of its own and `common` ones. `positive` is the share of one class."""
+class RegressionOnColumns(RegressorMixin, BaseEstimator):
+    """Least squares, or the target of the nearest row."""
 
-    learner: BaseEstimator
+    def __init__(self, learner, columns):
+        self.learner, self.columns = learner, columns
+
+    def fit(self, X, y):
+        self.X_, self.y_ = X[:, self.columns], y
+        return self
+
+    def predict(self, X):
+        if self.learner == "nearest":
+            return self.y_[cdist(X[:, self.columns], self.X_).argmin(axis=1)]
+        w = np.linalg.lstsq(np.c_[self.X_, np.ones(len(self.y_))], self.y_)[0]
+        return X[:, self.columns] @ w[:-1] + w[-1]
+
+
+class Case(NamedTuple):
+    """Each model sees `own` columns of its own and `common` ones. `positive` is the share of one class.
+
+    A `learner` given by its name is a regressor.
+    """
+
+    learner: BaseEstimator | str
     own: int
     train: int
     test: int
@@ -81,25 +103,33 @@ CASES = {
     "nearest neighbour, noise, 200 + 200": Case(NearestRow(), 2, 200, 200, noise=0.2),
     "unpruned tree, 100 + 100": Case(DecisionTreeClassifier(), 3, 100, 100),
 }
+REGRESSIONS = {
+    "linear regression, 75 + 75": Case("linear", 2, 75, 75),
+    "nearest-neighbour regression, 75 + 75": Case("nearest", 3, 75, 75),
+}
 
 
 def sample(case, handicap, seed):
-    """Two Gaussian classes. `handicap` is the share of the signal that the second model's own columns lose."""
+    """Two Gaussian classes, or Gaussian targets. `handicap` is the share of the signal that the second model loses."""
     rng, rows = np.random.default_rng(seed), case.train + case.test
-    y = (rng.random(rows) < case.positive).astype(int)
+    y = rng.normal(size=rows) if isinstance(case.learner, str) else (rng.random(rows) < case.positive).astype(int)
     signal = np.repeat([1, 1 - handicap, 1], [case.own, case.own, case.common]) * 1.5 / np.sqrt(case.own + case.common)
     X = rng.normal(size=(rows, len(signal))) + np.outer(y - 0.5, signal)
     return X[: case.train], y[: case.train], X[case.train :], y[case.train :]
 
 
 def experiment(case, design, seed, handicap=0.0, repeats=10):
-    """One comparison of the two models on new data."""
+    """One comparison of the two models on new data. The `design` is one of DESIGNS, or a number of folds."""
     X, y, X_test, y_test = data = sample(case, handicap, seed)
     data = {"random": (np.r_[X, X_test], np.r_[y, y_test]), "fixed": data, "drawn": partial(sample, case, handicap)}
     common = range(2 * case.own, 2 * case.own + case.common)
-    models = {k: OnColumns(case.learner, [*range(k * case.own, (k + 1) * case.own), *common]) for k in (0, 1)}
-    options = {"train_size": case.train, "scaling": "none", "n_jobs": 1, "store": False, "progress": False}
-    return ps.compare(models, {"data": data[design]}, [case.noise], repeats=repeats, seed=seed, **options)
+    wrap = RegressionOnColumns if isinstance(case.learner, str) else OnColumns
+    models = {k: wrap(case.learner, [*range(k * case.own, (k + 1) * case.own), *common]) for k in (0, 1)}
+    options = {"scaling": "none", "n_jobs": 1, "store": False, "progress": False}
+    options |= {"train_size": case.train} if design in DESIGNS else {"outer_folds": design}
+    return ps.compare(
+        models, {"data": data.get(design, data["random"])}, [case.noise], repeats=repeats, seed=seed, **options
+    )
 
 
 def rejections(case, design, experiments, metrics=METRICS, **options):
@@ -107,20 +137,51 @@ def rejections(case, design, experiments, metrics=METRICS, **options):
     p = []
     for seed in range(experiments):
         result = experiment(case, design, seed, **options)
-        p.append({m: result.differences(m)["p"][0] for m in metrics if result.trials[m].notna().all()})
+        p.append(
+            {m: result.differences(m)["p"][0] for m in metrics if m in result.trials and result.trials[m].notna().all()}
+        )
     p = pd.DataFrame(p).dropna(axis=1, how="all")
     return 100 * (p < 0.05).mean()
 
 
+def rows(cases, experiments):
+    """The name, case, number of experiments and handicap of each row of a table."""
+    winners = [(f"a clear winner: {name}", CASES[name], experiments // 4, 1.0) for name in list(CASES)[::7]]
+    return [(name, case, experiments, 0.0) for name, case in cases.items()] + winners
+
+
+# For each table: its cases, its metrics, and the design and the repeats of each column.
+TABLES = {
+    "splits": (
+        CASES,
+        (*METRICS, "nonzero"),
+        {"Random splits": ("random", 10), "Fixed test part": ("fixed", 10), "Fresh samples": ("drawn", 10)},
+    ),
+    "folds": (
+        CASES | REGRESSIONS,
+        (*METRICS, "rmse", "mae"),
+        {"10 folds": (10, 1), "3 × 5 folds": (5, 3)},
+    ),
+    "metrics": (
+        {name: CASES[name] for name in list(CASES)[::6]} | REGRESSIONS,
+        MORE_METRICS,
+        {"Random splits": ("random", 10), "Fixed test part": ("fixed", 10), "5 folds": (5, 1)},
+    ),
+}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", nargs="?", choices=TABLES, default="splits")
     parser.add_argument("--experiments", type=int, default=400)
-    experiments = parser.parse_args().experiments
-    print("| Learner, training + test rows | Random splits | Fixed test part | Fresh samples |\n|---|---|---|---|")
-    rows = [(name, case, experiments, 0.0) for name, case in CASES.items()]
-    rows += [(f"a clear winner: {name}", CASES[name], experiments // 4, 1.0) for name in list(CASES)[::7]]
-    for name, case, count, handicap in rows:
-        rates = [rejections(case, design, count, (*METRICS, "nonzero"), handicap=handicap) for design in DESIGNS]
+    arguments = parser.parse_args()
+    cases, metrics, columns = TABLES[arguments.table]
+    print(f"| Learner, training + test rows | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
+    for name, case, count, handicap in rows(cases, arguments.experiments):
+        rates = [
+            rejections(case, design, count, metrics, handicap=handicap, repeats=repeats)
+            for design, repeats in columns.values()
+        ]
         print("|", " | ".join([name, *(" / ".join(f"{r:.1f}" for r in own) for own in rates)]), "|", flush=True)
 
 

@@ -35,7 +35,9 @@ EXPLANATIONS = {
 # variance exists, but it grows with the models' instability. This factor was set by simulation: with 1, trees and
 # nearest neighbours gave p < 0.05 in up to 11% of experiments. `python -m benchmarks.significance` checks it.
 TRAINING_FACTOR = 1.5
-FOLDS_FACTOR = 0.5
+# In folds, any two rows train and test each other, which doubles the variance of a wholly unstable model and adds
+# nothing to that of a stable one. The power of the instability that leads from one to the other was set by simulation.
+FOLDS_POWER = 3
 
 Outcomes = Mapping[str, Any]
 
@@ -64,12 +66,7 @@ def compared(
         return _t_test(leads, (variance, len(rows[0]) - 1), (parts.fits / len(leads), len(leads) - 1), parts.n, SPLITS)
     halves = [(one["halves"], other["halves"]) for one, other in pairs if "halves" in one and "halves" in other]
     if design == "folds":
-        # Folds train on nearly the same rows, so only the fits to halves can show how unstable the models are.
-        gaps = np.array([np.sum((_influence(a, metric) - _influence(b, metric)) ** 2) for a, b in halves])
-        whole = np.mean([psi @ psi for psi in influences])
-        instability = min(1.0, 2 * gaps.mean() / whole) if halves and whole > 0 else 1.0
-        variance = parts.rows * (1 + FOLDS_FACTOR * instability)
-        return _t_test(leads, (variance, parts.n - 1), (parts.fits / len(leads), len(leads) - 1), parts.n, FOLDS)
+        return _in_folds(leads, parts, influences, halves, metric)
     # The variance of one fit's true lead is that of the training rows plus that between the repeats.
     training = max(0.0, _variance_of_one_fit(halves, metric) - parts.fits) if halves else 0.0
     fits = training + parts.fits / len(leads), len(leads) - 1
@@ -109,6 +106,20 @@ def _variances(leads: NDArray, rows: list[NDArray], influences: list[NDArray]) -
         within_rows = (squares - np.sum(totals**2 / times_tested)) / (len(psi) - n)
         instability = np.clip(within_rows / (squares / len(psi)), 0, 1)
     return _Variances(of_rows, of_fits, instability, n)
+
+
+def _in_folds(
+    leads: NDArray, parts: _Variances, influences: list[NDArray], halves: list[tuple[Outcomes, Outcomes]], metric: str
+) -> Verdict:
+    """Folds train on nearly the same rows, so only the fits to halves can show how unstable the models are."""
+    instability, training = 1.0, parts.fits  # if the models could not be fitted to halves
+    if halves:
+        gaps = [np.sum((_influence(one, metric) - _influence(other, metric)) ** 2) for one, other in halves]
+        whole = np.mean([psi @ psi for psi in influences])
+        instability = min(1.0, float(2 * np.mean(gaps) / whole)) if whole > 0 else 1.0
+        training = max(0.0, _variance_of_one_fit(halves, metric))
+    rows = parts.rows * (1 + instability**FOLDS_POWER)
+    return _t_test(leads, (rows, parts.n - 1), (training, len(leads)), parts.n, FOLDS)
 
 
 def _variance_of_one_fit(halves: list[tuple[Outcomes, Outcomes]], metric: str) -> float:

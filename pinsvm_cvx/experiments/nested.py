@@ -37,8 +37,9 @@ from pinsvm_cvx.kernels.scale import scale_gamma
 
 # Twenty settings each, so that a model without a width loses nothing by the equal budget.
 _WIDTHS = {RELATIVE_GAMMA: [1 / 16, 1 / 4, 1.0, 4.0]}
-_WITH_WIDTH = {"C": [0.1, 1.0, 10.0, 100.0, 1000.0], "nu": [0.02, 0.05, 0.1, 0.25, 0.5]}
-_WITHOUT_WIDTH = {"C": np.geomspace(1e-3, 100, 20).tolist(), "nu": np.geomspace(0.02, 0.8, 20).tolist()}
+_COSTS = [0.1, 1.0, 10.0, 100.0, 1000.0], np.geomspace(1e-3, 100, 20).tolist()  # with a width, and without
+_SHARES = [0.02, 0.05, 0.1, 0.25, 0.5], np.geomspace(0.02, 0.8, 20).tolist()
+_DEFAULTS = {"C": _COSTS, "c1": _COSTS, "C1": _COSTS, "nu": _SHARES}  # a model tunes the first that it has
 # scikit-learn's names for our metrics. With a scorer given by name, the folds share one reading of a declaration.
 _SCORERS = {"auc": "roc_auc", "rmse": "neg_root_mean_squared_error", "mae": "neg_mean_absolute_error"}
 _FAILED = -1e100  # the score of a fit that failed; NaN would draw a second warning from the search
@@ -54,7 +55,7 @@ class Nested:
         `{parameter: values}`, of which each model takes the parameters that it or its loss has, or
         `{model's name: {parameter: values}}`. "relative_gamma" gives gamma in multiples of 1 / (d · Var X),
         and "relative_C" gives C in multiples of the model's own, or of LS-SVM's choice.
-        By default twenty settings of C, or else nu, and of gamma if there is one. A model with no grid is not tuned.
+        By default twenty settings of C (or else c1, C1 or nu) and of any gamma. A model with no grid is not tuned.
     folds : int
     budget : int or "all", optional
         The most settings that a model may try; from a larger grid each repeat draws that many at random.
@@ -97,9 +98,9 @@ class Nested:
             return {name: values for name, values in grid.items() if full_name(model, name)}
 
         def default(model: Any) -> Setting:
-            values = _WITH_WIDTH if full_name(model, RELATIVE_GAMMA) else _WITHOUT_WIDTH
-            name = "C" if full_name(model, "C") else "nu"
-            return usable({name: values[name]} | _WIDTHS, model)
+            name = next((name for name in _DEFAULTS if full_name(model, name)), "C")
+            few, many = _DEFAULTS[name]
+            return usable({name: few} | _WIDTHS if full_name(model, RELATIVE_GAMMA) else {name: many}, model)
 
         if self.grid is None:
             return {name: default(model) for name, model in models.items()}

@@ -90,7 +90,7 @@ def _protocol(result: Comparison) -> Iterator[str]:
     if plans:
         first = next(iter(plans.values()))
         criterion = summaries.scoring_words(first["scoring"])
-        yield f"Parameters are chosen by {first['folds']}-fold cross-validation of the {criterion} in each training part."
+        yield f"Parameters are chosen by {first['folds']}-fold cross-validated {criterion} in each training part."
     searches: dict[str, list[str]] = {}
     for name, plan in plans.items():
         grid = (f"{key} in {{{', '.join(map(_value, values))}}}" for key, values in plan["grid"].items())

@@ -46,7 +46,7 @@ def summary_sheet(trials: pd.DataFrame, metric: Metric, kind: str, notes: list[s
 
 
 def best(by_model: list[pd.DataFrame], metric: Metric) -> list[int]:
-    """The positions of the models with the best mean. A mean over fewer splits is not comparable, so it is never best."""
+    """The positions of the models with the best mean. One that lacks a split is not comparable, and never best."""
     means = metric.sign * np.array([own[metric.name].astype(float).mean(skipna=False) for own in by_model]).round(
         DIGITS
     )
