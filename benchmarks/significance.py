@@ -1,8 +1,7 @@
 """How often `Comparison.differences` gives p < 0.05, for equally good models and for a clear winner.
 
 Two models are equally good if they are one learner on two sets of columns that are distributed alike. Each
-experiment draws a new data set. Run `python -m benchmarks.significance`; each of its tables takes about 15
-minutes on one core.
+experiment draws a new data set. Run `python -m benchmarks.significance`; it takes about 20 minutes on one core.
 """
 
 import argparse
@@ -19,7 +18,7 @@ import pinsvm_cvx as ps
 
 DESIGNS = ("random", "fixed", "drawn")
 METRICS = ("accuracy", "balanced_accuracy", "auc")
-MORE_METRICS = ("f1", "g_mean", "precision", "recall", "rmse", "mae", "pinball", "r2")
+IN_FOLDS = ("accuracy", "f1", "rmse", "mae")
 
 
 class NearestRow(BaseEstimator):
@@ -137,51 +136,38 @@ def rejections(case, design, experiments, metrics=METRICS, **options):
     p = []
     for seed in range(experiments):
         result = experiment(case, design, seed, **options)
-        p.append(
-            {m: result.differences(m)["p"][0] for m in metrics if m in result.trials and result.trials[m].notna().all()}
-        )
+        p.append({m: result.differences(m)["p"][0] for m in metrics if result.trials[m].notna().all()})
     p = pd.DataFrame(p).dropna(axis=1, how="all")
     return 100 * (p < 0.05).mean()
 
 
-def rows(cases, experiments):
-    """The name, case, number of experiments and handicap of each row of a table."""
-    winners = [(f"a clear winner: {name}", CASES[name], experiments // 4, 1.0) for name in list(CASES)[::7]]
-    return [(name, case, experiments, 0.0) for name, case in cases.items()] + winners
-
-
-# For each table: its cases, its metrics, and the design and the repeats of each column.
-TABLES = {
-    "splits": (
-        CASES,
-        (*METRICS, "nonzero"),
-        {"Random splits": ("random", 10), "Fixed test part": ("fixed", 10), "Fresh samples": ("drawn", 10)},
-    ),
-    "folds": (
-        CASES | REGRESSIONS,
-        (*METRICS, "rmse", "mae"),
-        {"10 folds": (10, 1), "3 × 5 folds": (5, 3)},
-    ),
-    "metrics": (
-        {name: CASES[name] for name in list(CASES)[::6]} | REGRESSIONS,
-        MORE_METRICS,
-        {"Random splits": ("random", 10), "Fixed test part": ("fixed", 10), "5 folds": (5, 1)},
-    ),
-}
+def rejections_in_folds(case, experiments, handicap=0.0):
+    """The same for 5 folds and for 2 × 5 folds, whose first repeat serves as the former."""
+    p = {1: [], 2: []}
+    for seed in range(experiments):
+        result = experiment(case, 5, seed, handicap, repeats=2)
+        for repeats, part in ((1, result.select(repeat=0)), (2, result)):
+            p[repeats].append({m: part.differences(m)["p"][0] for m in IN_FOLDS if m in part.trials})
+    return [100 * (pd.DataFrame(own) < 0.05).mean() for own in p.values()]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", nargs="?", choices=TABLES, default="splits")
     parser.add_argument("--experiments", type=int, default=400)
+    parser.add_argument("--folds", action="store_true", help="test outer folds, and regressors too")
+    parser.add_argument("--case", action="append", help="only the rows of this name")
     arguments = parser.parse_args()
-    cases, metrics, columns = TABLES[arguments.table]
+    columns = ["5 folds", "2 × 5 folds"] if arguments.folds else ["Random splits", "Fixed test part", "Fresh samples"]
     print(f"| Learner, training + test rows | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
-    for name, case, count, handicap in rows(cases, arguments.experiments):
-        rates = [
-            rejections(case, design, count, metrics, handicap=handicap, repeats=repeats)
-            for design, repeats in columns.values()
-        ]
+    count = arguments.experiments
+    rows = {name: (case, count, 0.0) for name, case in (CASES | REGRESSIONS if arguments.folds else CASES).items()}
+    rows |= {f"a clear winner: {name}": (CASES[name], count // 4, 1.0) for name in list(CASES)[::7]}
+    for name in arguments.case or rows:
+        case, count, handicap = rows[name]
+        if arguments.folds:
+            rates = rejections_in_folds(case, count, handicap)
+        else:
+            rates = [rejections(case, design, count, (*METRICS, "nonzero"), handicap=handicap) for design in DESIGNS]
         print("|", " | ".join([name, *(" / ".join(f"{r:.1f}" for r in own) for own in rates)]), "|", flush=True)
 
 

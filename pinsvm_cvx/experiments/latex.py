@@ -29,7 +29,7 @@ _WIDTHS = {
 }
 _BOLD = 1.16
 _SMALL_TYPE = {10: 1.0, 9: 1.03, 8: 1.07, 7: 1.14}  # smaller sizes are cut wider
-_LONGEST_LABEL, _LONGEST_HEADER = 20, 12  # characters on a line, where a table is short of room
+_LONGEST_ENTRY = 14  # characters on a line, where a table is short of room
 
 
 class Latex(str):
@@ -99,6 +99,8 @@ class _Style(NamedTuple):
     padding: float  # on each side of a column
     wraps: bool  # long names take several lines
     stacks: bool  # a deviation stands under its mean
+    longest_label: int = 20  # characters on a line
+    longest_word: int = 12  # characters in a header before it is hyphenated
 
 
 _STYLES = [
@@ -108,6 +110,8 @@ _STYLES = [
     _Style(9, 4, True, True),
     _Style(8, 3, True, True),
     _Style(7, 2.5, True, True),
+    _Style(7, 2.5, True, True, 16, 7),
+    _Style(7, 2, True, True, 12, 6),
 ]
 
 
@@ -158,7 +162,9 @@ class _Grid:
                 if not self._is_heading(i)
                 for k, line in enumerate(row[j])
             ]
-            self.headers.append(_header_lines(header, max(body, default=0)) if self.style.wraps else [header])
+            self.headers.append(
+                _header_lines(header, max(body, default=0), self.style.longest_word) if self.style.wraps else [header]
+            )
             ems = max([*body, *map(_width, self.headers[j])])
             self.widths.append(ems * size * _SMALL_TYPE[size] + 2 * self.style.padding)
 
@@ -172,7 +178,7 @@ class _Grid:
             return (
                 re.split(r" (?=\()", text) if not self.style.stacks else re.split(r" (?=[(±])", text.replace("± ", "±"))
             )
-        return textwrap.wrap(text, _LONGEST_LABEL if column < self.sheet.labels else _LONGEST_HEADER + 2) or [""]
+        return textwrap.wrap(text, self.style.longest_label if column < self.sheet.labels else _LONGEST_ENTRY) or [""]
 
     def column_groups(self, room: float) -> list[list[int]]:
         """The columns of each table: the labels, and about equally many of the others."""
@@ -242,13 +248,18 @@ def _row(cells: Iterable[str]) -> str:
     return ("{}" if line.startswith(("[", "*")) else "") + line + r" \\"  # the \\ before would take them as arguments
 
 
-def _header_lines(header: str, room: float) -> list[str]:
+def _header_lines(header: str, room: float, longest: int) -> list[str]:
     """Break a name after a space, a comma or a hyphen, or between the words of a class's name, to fit over a column."""
     if isinstance(header, Latex):
         return [header]
     lines = [""]
     for word in re.split(r"(?<=[ ,:(_-])|(?<=[a-z])(?=[A-Z])|(?<=[a-z]\.)", header):
-        for piece in (word[k : k + _LONGEST_HEADER] for k in range(0, len(word), _LONGEST_HEADER)):
+        step = ceil(len(word) / ceil(len(word.rstrip()) / longest)) if word.strip() else 1
+        for k in range(0, len(word), step):
+            piece = word[k : k + step]
+            if k:
+                lines[-1] += "-" * (lines[-1][-1].isalpha() and piece[0].isalpha())
+                lines.append("")
             if len(lines[-1]) > 2 and _width((lines[-1] + piece).rstrip()) > room:
                 lines.append("")
             lines[-1] += piece
