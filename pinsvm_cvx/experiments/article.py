@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 WORSE, BETTER = "•", "◦"  # than the reference
 _PARAMETERS = {RELATIVE_GAMMA: "rel. gamma"}
-_TIMES = {"fit_seconds": "fit (s)", "tune_seconds": "tuning (s)"}
+_TIMES = {"fit_seconds": "fit", "tune_seconds": "tuning"}
 _NOISE = {
     "gaussian": "Gaussian noise on the training features",
     "gaussian-both": "Gaussian noise on all features",
@@ -107,7 +107,9 @@ class _Table:
                     self.add([_PARAMETERS.get(name, name), *(s.get(name, "-") for s in chosen)], is_detail=True)
             for column, name in _TIMES.items():
                 if times and part.trials[column].any():
-                    self.add([name, *(_number(own[column].mean() or np.nan, 2) for own in by_model)], is_detail=True)
+                    unit, factor = ("ms", 1000) if part.trials[column].mean() < 1 else ("s", 1)
+                    means = (_number(factor * own[column].mean() or np.nan, 2) for own in by_model)
+                    self.add([f"{name} ({unit})", *means], is_detail=True)
 
     def add_means(self, part: Comparison) -> None:
         scores = part.paired(self.metric.name).groupby("dataset").mean().round(significance.DIGITS)

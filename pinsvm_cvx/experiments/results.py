@@ -192,7 +192,7 @@ class Comparison:
         alpha : float
             The level of the tests.
         parameters, times : bool
-            Add rows with the setting that tuning chose most often, and with the seconds of fitting and tuning.
+            Add rows with the setting that tuning chose most often, and with the times of fitting and tuning.
 
         Returns
         -------

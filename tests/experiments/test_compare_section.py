@@ -89,7 +89,7 @@ def test_the_table_has_means_ranks_marks_parameters_and_times(result):
     assert table.marks[rows["heart"], 3] == table.marks[rows["W/T/L"], 3] == "•" and (0, 4) not in table.marks
     assert part.table(reference="DummyClassifier").marks[0, 1] == "◦"
     seconds = part.select(dataset="heart", model="nu").trials["fit_seconds"].mean()
-    assert float(table.rows[rows["fit (s)"]][1]) == pytest.approx(seconds, rel=0.05)
+    assert float(table.rows[rows["fit (ms)"]][1]) == pytest.approx(1000 * seconds, rel=0.05)
     assert result.wins()["threshold"].isna().all() and part.wins()["threshold"][0] == pytest.approx(4.69, abs=0.005)
 
 
@@ -149,7 +149,7 @@ def test_the_command_writes_a_section(tmp_path, monkeypatch):
     with pytest.raises(SystemExit, match="0"):
         cli.main()
     code = Path("out/section.tex").read_text("utf-8")
-    assert all(part in code for part in ("$C_2$", "$A$", "fit (s)", "tab:g-mean", "table*"))
+    assert all(part in code for part in ("$C_2$", "$A$", "fit (", "tab:g-mean", "table*"))
 
 
 @needs_latex
