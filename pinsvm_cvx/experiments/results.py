@@ -29,7 +29,7 @@ JSON_FORMAT = {"format": "pinsvm-comparison", "version": 1}
 TEXT_FILES = ("trials.csv", "comparison.json", "summary.md", "summary.tex")
 LABELS = [*CELL, "repeat", "fold", "model"]
 # What a stored run may lack, since release 0.1.0 compared only classifiers, and not in folds.
-_PROTOCOL = {"task": "classification", "metric": "accuracy", "quantile": None, "outer_folds": None, "latex": {}}
+_PROTOCOL: Record = {"task": "classification", "metric": "accuracy", "quantile": None, "outer_folds": None, "latex": {}}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
