@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -77,6 +78,8 @@ class _Table:
     details: set[int] = field(default_factory=set)
     tests: dict[str, None] = field(default_factory=dict)
     counts: dict[int, None] = field(default_factory=dict)  # of the data sets behind the means
+    parameters: dict[str, list[str]] = field(default_factory=dict)  # their names, by model
+    has_mixed_rows: bool = False
 
     def add(self, row: list[str], best: Any = (), rule: bool = False, is_detail: bool = False) -> None:
         i = len(self.rows)
@@ -102,14 +105,20 @@ class _Table:
                     if row.p_holm < self.alpha:
                         self.mark(row.model, row.difference * (self.metric.sign or 1))
             if parameters:
-                chosen = [_commonest_setting(own) for own in by_model]
-                for name in dict.fromkeys(name for setting in chosen for name in setting):
-                    self.add([_PARAMETERS.get(name, name), *(s.get(name, "-") for s in chosen)], is_detail=True)
+                self.add_parameters([_commonest_setting(own) for own in by_model])
             for column, name in _TIMES.items():
                 if times and part.trials[column].any():
                     unit, factor = ("ms", 1000) if part.trials[column].mean() < 1 else ("s", 1)
                     means = (_number(factor * own[column].mean() or np.nan, 2) for own in by_model)
                     self.add([f"{name} ({unit})", *means], is_detail=True)
+
+    def add_parameters(self, chosen: list[dict[str, str]]) -> None:
+        """Row k has each model's k-th parameter. If their names differ, a note gives them."""
+        self.parameters |= {model: list(own) for model, own in zip(self.models, chosen, strict=True) if own}
+        for k, pairs in enumerate(zip_longest(*(own.items() for own in chosen), fillvalue=(None, "-"))):
+            name, *others = {name for name, _ in pairs if name}
+            self.has_mixed_rows |= bool(others)
+            self.add([f"param. {k + 1}" if others else name, *(value for _, value in pairs)], is_detail=True)
 
     def add_means(self, part: Comparison) -> None:
         scores = part.paired(self.metric.name).groupby("dataset").mean().round(significance.DIGITS)
@@ -156,6 +165,9 @@ class _Table:
             unit = f"; {_PARAMETERS[RELATIVE_GAMMA]} is in multiples of 1 / (d Var X)"
             is_relative = f"param_{RELATIVE_GAMMA}" in result.trials
             notes.append(f"The parameters are the setting that tuning chose most often{unit if is_relative else ''}.")
+        if self.has_mixed_rows:
+            listed = [(result.name_of(model), f": {', '.join(own)}. ") for model, own in self.parameters.items()]
+            notes.append(joined("Their names, in order. ", *(part for pair in listed for part in pair)))
         if times:
             notes.append("Times are means for one split, on one thread.")
         return notes + summaries.class_notes(result.protocol, self.metric)
@@ -167,6 +179,7 @@ def _commonest_setting(trials: pd.DataFrame) -> dict[str, str]:
     chosen = chosen.drop(columns=[RELATIVE_C, *(["gamma"] if RELATIVE_GAMMA in chosen else [])], errors="ignore")
     if chosen.empty:
         return {}
+    chosen = chosen.rename(columns=_PARAMETERS)
     shown = chosen[trials["error"].isna()].map(lambda v: "None" if pd.isna(v) else _number(v, 4))
     return dict(zip(shown.columns, shown.value_counts(sort=False).idxmax(), strict=True))
 

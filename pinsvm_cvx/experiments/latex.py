@@ -136,6 +136,7 @@ def floats(sheet: Sheet, wide: bool, width: float | None) -> str:
     name, tables = "table*" if wide else "table", []
     for k, (rows, columns) in enumerate(parts):
         lines = [rf"\begin{{{name}}}[{'!tp' if wide else '!htbp'}]", r"\centering"]
+        lines += [r"\addtocounter{table}{-1}"] if k else []  # a continued table keeps its number
         lines.append(rf"\caption{{{prose(sheet.title)}{' (continued)' if k else ''}}}")
         lines += [rf"\label{{{checked_label(sheet.label)}}}"] if sheet.label and not k else []
         lines += [r"\smallskip", *grid.tabular(rows, columns), *(notes if are_inside and k == len(parts) - 1 else [])]
