@@ -158,7 +158,7 @@ def test_the_example_writes_a_section_that_fits(shared_data, tmp_path, monkeypat
     script = Path(__file__).parents[2] / "examples" / "results_section.py"
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PINSVM_DATA_DIR", str(shared_data / "uci"))
-    real = partial(ps.compare, max_train=40, n_jobs=1)
+    real = partial(ps.compare, max_train=60, n_jobs=1)
 
     def quick(*given, tuning, **options):
         return real(*given, **options | {"outer_folds": 2, "tuning": replace(tuning, folds=2, budget=1)})
