@@ -17,6 +17,8 @@ from pinsvm_cvx.losses.typesetting import letter_and_index
 
 Expr: TypeAlias = sp.Expr
 T = sp.Dummy("t")  # the argument of a function of one number
+_LONGEST_NAME = 12
+_STAND_INS = {"parameter": "c a p", "variable": "t r z", "function": "f g h"}
 
 
 class NoShortForm(Exception):
@@ -108,7 +110,9 @@ class Names:
         self.taken: set[tuple[str, str]] = {("K", ""), ("phi", ""), ("i", ""), ("j", "")}
 
     def own(self, name: str, role: str, tag: str = "", **facts: Any) -> Letter:
-        """The user's own name, with primes if need be."""
+        """The user's own name, with primes if need be. A name that is too long for a formula gets a letter."""
+        if len(name) > _LONGEST_NAME:
+            return self.fresh(_STAND_INS[role], role, **{**facts, "meaning": (f"called {name}",)})
         name, index = letter_and_index(name) or (name, "")
         tag = ",".join(filter(None, (index, tag)))
         while (name, tag) in self.taken:

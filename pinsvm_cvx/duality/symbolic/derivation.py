@@ -60,6 +60,10 @@ def _derived(probes: list[Probe], labels: str) -> tuple[Reader, list[Derived]]:
     return reader, parts
 
 
+def _is_moderate(x: float) -> bool:
+    return 0.1 <= abs(x) <= 10
+
+
 def _elsewhere(prober: Prober, known: Recogniser, k: int) -> Iterator[Probe]:
     """Probes within the range, first far from the model's values. Extreme values are moved to about 1, where an
     error in any term shows."""
@@ -67,7 +71,7 @@ def _elsewhere(prober: Prober, known: Recogniser, k: int) -> Iterator[Probe]:
     for reach in (1.0, 1.0, 1.0, 0.3, 0.1, 0.01, 0.0):
         values = {}
         for name, x in near.items():
-            centre = x if 0.1 <= abs(x) <= 10 else 0.5 * x / abs(x)
+            centre = x if _is_moderate(x) else 0.5 * x / abs(x)
             values[name] = x + reach * (centre * exp(prober.rng.uniform(-0.7, 0.7)) - x)
         if (probe := prober.like(actual, k, values)) and not known.range.violated(probe):
             yield probe
@@ -109,13 +113,17 @@ def _findings(prober: Prober, labels: str, steps: dict[str, float]) -> Findings:
 
 
 def derive(prober: Prober, labels: str) -> Findings | ConeForm:
-    """In symbols if that passes its check; else with the parameters as numbers; else in cones."""
+    """In symbols if that passes its check; else with moderate parameters as numbers; else in cones."""
     steps = prober.moves(list(numbers_of(prober.parameters)))
-    for attempt in [steps, {}] if steps else [steps]:
+    present = numbers_of(prober.parameters)
+    extreme = {name: step for name, step in steps.items() if present[name] and not _is_moderate(present[name])}
+    for attempt in [steps] if extreme == steps else [steps, extreme]:  # a check at C = 1e-7 would tell nothing
         try:
             return _findings(prober, labels, attempt)
         except NoShortForm as error:
             reason = str(error)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            reason = f"its expressions could not be read as formulas ({type(error).__name__})"
     for k in range(READING, READING + CHECKING):
         if (probe := prober.like(None, k, {})) and (form := ConeForm.checked(probe, reason)):
             return form

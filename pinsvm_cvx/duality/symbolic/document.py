@@ -18,6 +18,7 @@ from pinsvm_cvx.duality.symbolic.pieces import Pieces
 from pinsvm_cvx.duality.symbolic.reading import Reader
 from pinsvm_cvx.duality.symbolic.rendering import NEW, Writer
 from pinsvm_cvx.losses.printing import formula
+from pinsvm_cvx.losses.typesetting import letter_and_index
 
 Row = tuple[str, list[str]]
 
@@ -63,7 +64,7 @@ def check_blocks(trials: list[Trial], is_short: bool) -> list[Block]:
     rows += [[f"optimum of the {name}", *(f"{getattr(t, key):.8g}" for t in trials)] for name, key in values.items()]
     words = (
         "The declared problem and the problems printed here were solved on trial data. Their optimal values had to "
-        f"agree within {VALUE_TOLERANCE:g}, relative to 1 plus their size."
+        f"agree within {VALUE_TOLERANCE:f}, relative to 1 plus their size."
     )
     if is_short:
         rows += [["largest residual", *(f"{trial.residual:.0e}" for trial in trials)]]
@@ -115,7 +116,11 @@ class Document:
         return self.write.words(f" {words} " if self.write.latex else words)
 
     def _if(self, condition: list[str] | None) -> list[str]:
-        return [self.write.pick("  if ", r"\quad \text{if } ") + " ".join(condition)] if condition else []
+        return (
+            [self.write.pick("  if ", r"\quad \text{if } {") + " ".join(condition) + "}" * self.write.latex]
+            if condition
+            else []
+        )
 
     # The two problems.
 
@@ -250,15 +255,20 @@ class Document:
     def _range(self) -> list[Relation]:
         return self.known.range.relations()
 
+    def _held(self) -> list[Math]:
+        found = []
+        for key, x in self.findings.held.items():
+            name, index = letter_and_index(key.removeprefix("loss__")) or (key, "")
+            found.append(Math(f"{self.write.indexed(self.write.name(name), index)} = {self.write.notation.number(x)}"))
+        return found
+
     def primal(self) -> Display:
         return Display(self._standalone([part.primal for part in self.parts], "variable", "data"))
 
     def dual(self) -> Display:
         rows = self._standalone([part.dual for part in self.parts], "multiplier", "data")
         conditions = [str(self.math(relation)) for relation in self._range()]
-        conditions += [
-            f"{self.write.words(name)} = {self.write.notation.number(x)}" for name, x in self.findings.held.items()
-        ]
+        conditions += self._held()
         if conditions:
             rows.append(
                 ("valid for", [*(text + self.write.pick(",", r",\ ") for text in conditions[:-1]), conditions[-1]])
@@ -285,7 +295,7 @@ class Document:
             return [*then, *self._if(condition), *scope]
         return [*condition, write.pick(" ⇒  ", r"\quad \Longrightarrow \quad ") + then[0], *then[1:], *scope]
 
-    def _stationarity(self, x: Letter, condition: Relation | Subgradient) -> list[str]:
+    def _stationarity(self, x: Letter, condition: Relation | Subgradient) -> Row:
         write = self.write
         domain = condition.domain if isinstance(condition, Relation) else condition.term.domain
         if isinstance(condition, Relation):
@@ -296,7 +306,7 @@ class Document:
             slopes = write.pick("∂", r"\partial ") + f"{write.letter(condition.function)}({write.letter(x, index)})"
             parts = [*write.terms([condition.p - term.tilt], index), write.pick("∈ ", r"\in ") + weight + slopes]
             parts += write.for_all(index, domain)
-        return [self._letter(x) + write.pick(":  ", r"\colon \quad ") + parts[0], *parts[1:]]
+        return Math(self._letter(x) + write.pick(":", r"\colon")), parts
 
     def _part(self, part: Derived, title: str) -> Iterator[Block]:
         write, duality, reduced = self.write, part.duality, part.reduced
@@ -354,10 +364,7 @@ class Document:
         sides = [e for _, c in duality.stationarity for e in (c.sides if isinstance(c, Relation) else [c.p])]
         sums = [x for x in al.letters(sides, "multiplier") if x.cases and x not in multipliers]
         abbreviations = (self._case(x, *case) for x in sums for case in x.cases)
-        yield Display(
-            labelled("", (self._stationarity(*item) for item in duality.stationarity))
-            + labelled("where", abbreviations)
-        )
+        yield Display([self._stationarity(*item) for item in duality.stationarity] + labelled("where", abbreviations))
 
         yield Heading(f"Dual{title}")
         words = ["Put these back into the Lagrangian."]
@@ -473,7 +480,7 @@ class Document:
         conditions = listed(map(self.math, self._range()))
         words = ["The formulas hold for ", *conditions, ","] if conditions else ["The formulas hold"]
         words += [" wherever the declaration accepts the values and the primal has a solution."]
-        if held := [f"{name} = {x:g}" for name, x in self.findings.held.items()]:
-            words += [" They are those of ", *listed(held), ", since other values give a problem of another build."]
+        if held := self._held():
+            words += [" They are those of ", *listed(held), ", which stand as numbers."]
         yield Paragraph(words)
         yield from check_blocks(self.findings.trials, is_short=True)

@@ -17,7 +17,6 @@ from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.plq import PLQ
 from pinsvm_cvx.losses.symbolic import of_term, real
-from pinsvm_cvx.losses.typesetting import letter_and_index
 from pinsvm_cvx.modeling.basis import cross
 from pinsvm_cvx.modeling.functions import Function
 
@@ -67,10 +66,9 @@ class FunctionLetters:
     def __init__(self, function: Each[Function], known: Recogniser) -> None:
         self.function, self.known, first = function, known, function(known.probes[0])
         self.letter = known.names.own(first.name, "function")
-        index = (letter_and_index(first.name) or ("", ""))[1]
-        tag = (index or first.name) if len(known.probes[0].statement.H.functions) > 1 else ""
+        tag = (self.letter.tag or self.letter.name) if len(known.probes[0].statement.H.functions) > 1 else ""
         self.kind = "expansion" if first.centres is not None else "linear" if first.is_explicit else "kernel"
-        self.kernel_tag = "" if first.basis.is_the_estimators else tag or first.name
+        self.kernel_tag = "" if first.basis.is_the_estimators else tag or self.letter.name
         self.columns = first.columns
         domain = known.domain_of(function.then(lambda f: f.w.size), create=True) if first.is_explicit else FEATURES
         self.w = known.names.own("w", "variable", tag, domain=domain)
@@ -86,6 +84,7 @@ class FunctionLetters:
             features = Each(lambda p: _features(self.function(p), points.value(p), len(self.w.domain.ids(p))))
             facts = {"domain": points.domain, "function": self, "points": points}
             Phi = Letter.of("phi", "matrix", columns=self.w.domain, value=features, **facts)
+            facts["meaning"] = self.letter.meaning
             cases = [(Product(Phi, self.w, self.w.domain) + self.b, points.domain)]
             self.values[points] = Letter.of(self.letter.name, "variable", tag=self.letter.tag, cases=cases, **facts)
         return self.values[points]

@@ -139,7 +139,7 @@ class Dualiser:
                 _, u, multiplier = twin
                 u.domain = multiplier.domain = rows
             else:
-                u = self.names.fresh("u", "variable", domain=term.domain)
+                u = self.names.fresh("u r t p", "variable", domain=term.domain)
                 multiplier = self.names.fresh(_MULTIPLIERS, "multiplier", domain=term.domain)
                 self.result.multipliers.append((multiplier, u))
                 self.spare += [multiplier] * (term.domain is ONE)

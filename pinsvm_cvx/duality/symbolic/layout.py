@@ -80,13 +80,17 @@ def _lines(parts: list[str], latex: bool) -> list[str]:
     return lines
 
 
+def _latex_label(label: str) -> str:
+    return "" if not label else rf"{label} \quad " if isinstance(label, Math) else rf"\text{{{label}}} \quad "
+
+
 def displayed(display: Display, latex: bool) -> str:
     """In LaTeX, an align* environment."""
     rows = [("" if k else label, line) for label, parts in display.rows for k, line in enumerate(_lines(parts, latex))]
     if not latex:
         indent = _LABEL_WIDTH if any(label for label, _ in rows) else 4
-        return "\n".join(f"{label:<{indent}}" + line.replace("\n", "\n" + " " * indent) for label, line in rows)
-    lines = [(rf"\text{{{label}}} \quad " if label else "") + f"& {re.sub('^-', '{-}', line)}" for label, line in rows]
+        return "\n".join(f"{label:<{indent - 1}} " + line.replace("\n", "\n" + " " * indent) for label, line in rows)
+    lines = [_latex_label(label) + f"& {re.sub('^-', '{-}', line)}" for label, line in rows]
     return "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}"
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sympy as sp
 
-from pinsvm_cvx.duality.symbolic.algebra import Absolute, Call, Expr, Maximum, Square, T, tidy
+from pinsvm_cvx.duality.symbolic.algebra import Absolute, Call, Expr, Maximum, NoShortForm, Square, T, tidy
 
 if TYPE_CHECKING:
     from pinsvm_cvx.duality.symbolic.ranges import Range
@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 ZERO = sp.S.Zero
 
 
-class NotPiecewise(Exception):
-    """The function is not made of lines and parabolas."""
+class NotPiecewise(NoShortForm):
+    def __init__(self) -> None:
+        super().__init__("one of its terms is not made of lines and parabolas")
 
 
 class Piece(NamedTuple):
@@ -107,7 +108,7 @@ class Pieces:
     def _overlaps(self, other: Pieces) -> Iterator[tuple[Piece, Piece]]:
         """Pairs of pieces, cut to the interval that they share."""
         mine, theirs = list(self.pieces), list(other.pieces)
-        is_point = any(f.domain[0] == f.domain[1] for f in (self, other))
+        is_point = any(f.domain[0] == g.domain[1] for f in (self, other) for g in (self, other))
         while mine and theirs:
             p, q = mine[0], theirs[0]
             low, ends_first = q.low if self._is_less(p.low, q.low) else p.low, self._is_less(p.high, q.high)
