@@ -4,7 +4,7 @@ theme:
   font: false
 nav:
   - index.md
-  - Using it: [tutorial.md, new-loss.md, declaring.md, models.md, gallery.md, losses.md, checks.md, theory.md, data.md, plots.md, experiments.md]
+  - Using it: [tutorial.md, new-loss.md, declaring.md, derivations.md, models.md, gallery.md, losses.md, checks.md, theory.md, data.md, plots.md, experiments.md]
   - How it works: [mathematics.md, certificate.md, solvers.md, architecture.md]
   - Results: [benchmarks.md, reproduction.md, figures/README.md, figures/tables/README.md]
   - reference.md
