@@ -204,9 +204,12 @@ def random_case(seed):
 def plain_optimum(problem):
     """By Clarabel, or by SCS where Clarabel stalls."""
     with warnings.catch_warnings(action="ignore"):
-        with suppress(cp.SolverError):
-            problem.solve(cp.CLARABEL, tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9)
-        if problem.status != cp.OPTIMAL:
+        for scales in (True, False):
+            with suppress(cp.SolverError):
+                problem.solve(cp.CLARABEL, tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9, equilibrate_enable=scales)
+            if problem.status == cp.OPTIMAL:
+                break
+        else:
             problem.solve(cp.SCS, eps_abs=1e-10, eps_rel=1e-10, max_iters=200_000)
     return problem.value
 

@@ -25,6 +25,8 @@ class Backend:
         Its limit, where the user sets none; 0 leaves it to the solver.
     no_verdicts
         The options that keep it from calling a problem infeasible, for one that is known to have a solution.
+    last_resort
+        Options for one more attempt, if none of those accuracies gave a certificate.
     was_interrupted
         Whether it caught Ctrl-C itself, which cvxpy would report as a failure.
     """
@@ -37,6 +39,14 @@ class Backend:
     fixed: dict[str, Any] = field(default_factory=dict)
     no_verdicts: dict[str, Any] = field(default_factory=dict)
     was_interrupted: Callable[[Any], bool] = lambda answer: False
+    last_resort: dict[str, Any] = field(default_factory=dict)
+
+    def attempts(self, tol: float) -> list[tuple[float, dict[str, Any]]]:
+        """The accuracy and any further options of each attempt, in order."""
+        accuracies = self.accuracies(tol)
+        return [(accuracy, {}) for accuracy in accuracies] + [(accuracies[-1], self.last_resort)] * bool(
+            self.last_resort
+        )
 
     def options(self, accuracy: float, max_iter: int | None, size: int, has_a_solution: bool) -> dict[str, Any]:
         """For a problem whose matrix has `size` entries."""
@@ -66,6 +76,8 @@ BACKENDS = {
         "max_iter",
         _interior,
         no_verdicts={"tol_infeas_abs": _NEVER, "tol_infeas_rel": _NEVER},
+        # Its scaling can stall it on a kernel matrix of low rank; and the certificate judges a stalled point too.
+        last_resort={"equilibrate_enable": False, "accept_unknown": True},
     ),
     "OSQP": Backend(
         "osqp",

@@ -40,9 +40,9 @@ def solve(problem: Problem, options: Options, by_hand: Program | None = None) ->
         problem = replace(problem, space=problem.space.in_memory)
     size = short.size(problem) if isinstance(problem, Form) else problem.A.nnz
     for program in _programs(problem, options.form, by_hand):
-        for accuracy in entry.accuracies(options.tol):
+        for accuracy, further in entry.attempts(options.tol):
             settings = entry.options(accuracy, options.max_iter, size, problem.has_a_solution)
-            settings |= options.solver_options
+            settings |= further | options.solver_options
             try:
                 solution = run(program, entry, options, settings)
             except SolverFailure as error:
@@ -59,10 +59,14 @@ def solve(problem: Problem, options: Options, by_hand: Program | None = None) ->
                     discrepancies = value_by_hand(fit.certificate, program, accuracy)
                     discrepancies = discrepancies or _coefficients_by_hand(problem, solution, fit, accuracy)
                     fit = replace(fit, certificate=fit.certificate.failing(*discrepancies))
-                if (best := better(best, fit)).certificate.ok:
+                is_tighter: bool = (
+                    best is not None and fit.certificate.ok and fit.certificate.gap < best.certificate.gap
+                )
+                best = fit if is_tighter else better(best, fit)
+                if _is_final(best.certificate):
                     break
             assert best is not None
-            if best.certificate.ok or ran_out:  # at its limit, it would only retrace its steps
+            if _is_final(best.certificate) or ran_out:  # at its limit, it would only retrace its steps
                 break
         if best and (best.certificate.ok or cut_short):
             break
@@ -79,6 +83,12 @@ def solve(problem: Problem, options: Options, by_hand: Program | None = None) ->
             f"{options.solver} returned no solution for the {options.form} {whose} ({failure}). {advice}".strip()
         )
     return replace(best, solver=options.solver.lower(), form=options.form, n_iter=n_iter)
+
+
+def _is_final(certificate: Any) -> bool:
+    """Where terms cancel, a certified gap may still exceed `tol` of the objective, and is worth another attempt."""
+    value = abs(certificate.primal)
+    return certificate.ok and not certificate.tol * value < certificate.gap < 1e-3 * value
 
 
 def value_by_hand(certificate: Any, solved: Program, accuracy: float) -> tuple[tuple[str, str], ...]:

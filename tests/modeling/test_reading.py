@@ -102,7 +102,7 @@ def test_every_phrasing_of_the_pin_svm_has_one_form(phrasing, bound):
     assert_allclose(model.certificate_.primal, -2 * known.certificate_.primal, rtol=2e-6)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 194, 367])  # terms that cancel, and an optimum of zero
 def test_random_declarations_agree_with_plain_cvxpy_in_both_forms(seed):
     assert [verdict for verdict, _ in random_declarations.outcomes(seed)] == ["agrees"] * 2
 
