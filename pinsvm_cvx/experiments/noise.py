@@ -8,8 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-
-from pinsvm_cvx.kernels.functions import dense
+from scipy import sparse
 
 Seed = int | np.random.SeedSequence | np.random.Generator | None
 Sample = tuple[NDArray, NDArray]
@@ -136,7 +135,7 @@ def _check_level(name: str, level: float, most: float = np.inf) -> None:
 
 
 def _dense(X: ArrayLike) -> NDArray:
-    return np.array(dense(X), dtype=float)
+    return np.array(X.toarray() if sparse.issparse(X) else X, dtype=float)  # type: ignore[union-attr]
 
 
 def _copies(X: ArrayLike, y: ArrayLike) -> Sample:
