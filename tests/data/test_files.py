@@ -363,7 +363,7 @@ def test_a_table_from_r_has_row_names_without_a_heading(tmp_path):
 
 def test_a_named_label_that_is_not_last_is_noted(tmp_path):
     path = tmp_path / "ship.csv"
-    path.write_text("class,age,survived\n1,30,1\n2,40,0\n1,22,0\n2,9,1\n")
+    path.write_text("class,age,smoker\n1,30,1\n2,40,0\n1,22,0\n2,9,1\n")
     assert read_data(path).notes == ("the labels are taken from column 1 ('class')",)
 
 

@@ -107,7 +107,11 @@ def test_the_identifiers_of_the_wisconsin_file(shared_data):
     assert ps.read_data(path, missing="drop", drop=1).X.shape == (683, 9)
 
 
-@pytest.mark.parametrize("serials", [range(1, 21), range(20, 0, -2), "?" * 5], ids=["all", "some", "test file"])
+@pytest.mark.parametrize(
+    "serials",
+    [range(1, 21), range(20, 0, -2), "?" * 5, range(20), range(3, 36, 3), np.arange(20) * 37 % 101],
+    ids=["all", "some", "test file", "from 0", "beyond the columns", "a shuffled subset"],
+)
 def test_a_precomputed_kernel_is_refused_by_name(read, serials):
     K = REALS[:20] @ REALS[:20].T
     rows = [" ".join(f"{j}:{value}" for j, value in enumerate(row, 1)) for row in K]
@@ -130,3 +134,78 @@ def test_other_separators_inside_cells(read, mark, quote):
 def test_a_title_above_long_rows(read):
     wide = np.column_stack([np.tile(REALS[:8], 100), TWO[:8]])
     assert read("Spectra\n" + pd.DataFrame(wide).to_csv(index=False, header=False)).X.shape == (8, 300)
+
+
+SEX, DECK = np.array(["male", "female"])[np.arange(M) % 2], np.arange(M) % 3 + 1
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"survived": TWO, "age": REALS[:, 0], "sex": SEX},
+        {"class": DECK, "age": REALS[:, 0], "survived": TWO},
+        {"Heart disease": TWO, "age": REALS[:, 0], "class": DECK},
+        {"churn": TWO, "age": REALS[:, 0], "plan": np.array(["basic", "full", "trial"])[DECK - 1]},
+        {"relapse": TWO, "age": REALS[:, 0], "Gender": SEX},
+    ],
+    ids=",".join,
+)
+def test_names_that_speak_against_the_label_are_a_question(read, table):
+    with pytest.raises(ValueError, match="--label 1 or --label 3"):
+        read(table)
+    for label, column in zip((1, 2, 3), table.values(), strict=True):
+        assert label == 2 or read(table, label=label).y.tolist() == column.tolist()
+
+
+def test_names_that_agree_with_the_label_are_no_question(read):
+    for table in (
+        {"class": TWO, "age": REALS[:, 0], "smoker": 1 - TWO},
+        {"default": 1 - TWO, "age": REALS[:, 0], "target": TWO},
+        {"response": REALS[:, 0], "class": TWO},
+    ):
+        np.testing.assert_array_equal(read(table).y, TWO)
+    assert set(read({"smoker": TWO, "age": REALS[:, 0], "kind": SEX}).y) == set(SEX)
+
+
+@pytest.mark.parametrize(("values", "merged"), [(["01", "1", "001"], 1), (["Bb", "bb", "unknown"], 2)])
+@pytest.mark.parametrize("at", [0, 1])
+def test_codes_of_a_feature_are_not_merged_unasked(read, values, merged, at):
+    table = pd.DataFrame({"u": REALS[:, 0], "label": TWO})
+    table.insert(at, "kind", np.array(values)[DECK - 1])
+    with pytest.raises(ValueError, match=r"may or may not be .*--spelling"):
+        read(table)
+    assert set(read(table, spelling="exact").features) == {"u", *(f"kind={value}" for value in values)}
+    assert read(table, spelling="merge").X.shape[1] == 1 + merged
+
+
+def test_numbers_padded_to_one_width_are_numbers(read):
+    months = np.arange(M) % 12 + 1
+    np.testing.assert_array_equal(read({"month": [f"{k:02}" for k in months], "label": TWO}).X[:, 0], months)
+
+
+@pytest.mark.parametrize(
+    ("name", "ids"),
+    [
+        ("patient", 1000 + np.arange(M) // 2),
+        ("Subject", np.arange(M) % 25),
+        ("patient", [f"P{k // 4}x{k // 4}" for k in range(M)]),
+        ("tag", 1000 + np.arange(M) // 3),
+        ("tag", np.sort(IDENTIFIERS["seven digits"][np.arange(M) % 70])),
+    ],
+)
+def test_subjects_with_several_rows_are_asked_about(read, name, ids):
+    with pytest.raises(ValueError, match=r"identifier.*--drop 1.*--keep 1"):
+        read({name: ids, "u": REALS[:, 0], "label": np.arange(M) // 100})
+
+
+def test_a_sorted_measurement_and_a_grid_are_no_subjects(read):
+    ages = np.sort(np.random.default_rng(3).integers(20, 70, M))
+    assert read({"age": ages, "label": TWO}).features == ("age",)
+    across, up = np.divmod(np.arange(400), 20)
+    assert read({"across": across, "up": up, "label": (across + up) % 2}).features == ("across", "up")
+
+
+def test_whole_numbers_at_index_0_may_be_a_feature(read):
+    counts = np.arange(20) * 37 % 101
+    data = read("".join(f"{k % 2} 0:{count} 1:{REALS[k, 0]}\n" for k, count in enumerate(counts)))
+    np.testing.assert_array_equal(data.X[:, 0], counts)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pinsvm_cvx.data.datasets import Dataset, Gaps
 from pinsvm_cvx.data.files import limits
-from pinsvm_cvx.data.files.columns import roles
+from pinsvm_cvx.data.files.columns import SUBJECT_NAME, roles, whole_columns
 from pinsvm_cvx.data.files.table import Options, Table, each_distinct, is_number, listed, quoted
 
 _BLOCK_ROWS, _LONGEST_LABEL = 1000, 200
@@ -38,6 +38,8 @@ def to_dataset(name: str, table: Table, options: Options) -> Dataset:
     kept = {table.find(column) for column in options.keep}
     for k in text_features:
         _check_categories(table, k, texts[k], k in kept)
+    codes = _padded_codes(table, [k for k in features if k not in text_features], spelling, notes)
+    text_features, texts = sorted([*text_features, *codes]), texts | codes
 
     unlabelled = np.zeros(len(table.values), bool) if label is None else np.isnan(table.values[:, label])
     if classes and spelling == "exact":  # NA may then be a class
@@ -67,6 +69,19 @@ def to_dataset(name: str, table: Table, options: Options) -> Dataset:
         X = X.toarray() if 2 * X.nnz > X.shape[0] * X.shape[1] else X
     X, y, X_test, y_test = (X[:m], y[:m], X[m:], y[m:]) if table.n_train else (X, y, None, None)
     return Dataset(name, X, y, X_test, y_test, tuple(names), tuple(notes), gaps, options.task == "regression").filled()
+
+
+def _padded_codes(table: Table, numeric: list[int], spelling: str | None, notes: list[str]) -> dict[int, NDArray]:
+    """The cells of each feature in which 01 and 1 are to be different categories. Without `spelling` it is asked."""
+    whole, codes = whole_columns(table, numeric), {}
+    if whole and table.has_leading_zeros():
+        for k, cells in zip(whole, table.written(whole).T, strict=True):
+            digits = [cell for cell in pd.unique(cells) if cell.isdecimal()]
+            if len({cell.lstrip("0") for cell in digits}) < len(digits):
+                rows = np.flatnonzero(np.isfinite(table.values[:, k]))
+                _respelt(table, k, rows, cells[rows], spelling, "value", notes)
+                codes[k] = cells
+    return codes if spelling == "exact" else {}
 
 
 def _complete_rows(
@@ -120,9 +135,10 @@ def _check_categories(table: Table, column: int, cells: NDArray, kept: bool) -> 
             raise _not_a_number(table, row, column, f"; correct it, or give --drop {option}{advice}")
     elif not kept:
         units = {match and match.groups() for match in map(_QUANTITY.fullmatch, levels[:_MOST_LEVELS])}
+        names_subjects = len(levels) > _FEW_LEVELS and SUBJECT_NAME.fullmatch(table.names[column])
         if None not in units and len(units - {("", "")}) == 1:
             problem = "is a number with a unit; remove the unit"
-        elif not few or present.mean() < 0.5 or _REMARK_NAME.fullmatch(table.names[column]):
+        elif not few or names_subjects or present.mean() < 0.5 or _REMARK_NAME.fullmatch(table.names[column]):
             problem = f"is text that looks like a remark or an identifier; give --label {option} if it is the class"
         else:
             return
@@ -186,8 +202,10 @@ def _respelt(
         usual.setdefault(meaning(cell), cell)
     for cell in counts:
         if cell != (same := usual[meaning(cell)]):
-            # Two classes remain of most slips; with any other number, case may carry meaning (AA, Aa, aa).
-            is_slip = all(map(_PLAIN_NUMBER.fullmatch, (cell, same))) if is_number(cell) else len(usual) == 2
+            # Case may carry meaning (AA, Aa, aa). Two classes are a sign of a slip, but a feature has any number.
+            is_slip = len(usual) == 2 and (noun == "label" or cell.removesuffix(".") == same.removesuffix("."))
+            if is_number(cell):
+                is_slip = all(map(_PLAIN_NUMBER.fullmatch, (cell, same)))
             if spelling is None and not is_slip:
                 problem = f"may or may not be {quoted(same)}; say which with --spelling merge or --spelling exact"
                 raise table.fault(rows[np.argmax(cells == cell)], column, f"the {noun} {quoted(cell)} {problem}")

@@ -11,8 +11,18 @@ from pinsvm_cvx.data.files.table import Options, Table
 LABEL_NAMES = {"label", "labels", "class", "target"}
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row|no\.?|#|unnamed: 0)|.*[a-z]I[dD]")
 _ID_WORD = re.compile(r"(?i)(^|[\W_])(number|no|nr|code|serial|key|sample|subject|patient|record|case)\.?$")
+SUBJECT_NAME = re.compile(
+    r"(?i)(patient|subject|participant|person|animal|speaker|user|customer|specimen|sample|case)([\W_]?(number|no|nr|code))?\.?"
+)
+# Values cannot tell a label from a feature with few values, so these names raise a question. They never decide one.
+_OUTCOME_NAME = re.compile(
+    r"(?i)(.*[\W_])?(outcome|result|response|diagnosis|surviv(ed|al)|died|death|dead|alive|disease|malignant|"
+    r"churn(ed)?|default(ed)?|fraud|spam|approved|admit(ted)?|passed|purchased|clicked|species|label|target)"
+)
+_TRAIT_NAME = re.compile(r"(?i)sex|gender|race|ethnicity|country|region|city|site|batch|month|weekday|fold|split")
 _FEW_CLASSES, _MANY_CLASSES = 5, 30
 _MOSTLY = 0.8  # the share of identifiers that are distinct, since a few subjects are measured twice
+_MANY_GROUPS = 20  # of adjacent rows with one value, which are then more likely subjects than levels of a feature
 _HEAD = 1000  # the rows that a first look at every column takes in
 
 
@@ -50,6 +60,8 @@ def roles(table: Table, options: Options, notes: list[str]) -> tuple[int | None,
         label = likely_label(table, used, options.task) if label is None else label
         notes.append(f"the labels are taken from {table.describe(label)}")
     features = [k for k in used if k != label]
+    if not (given or label is None or label in table.levels or options.task == "regression"):
+        _refuse_rival_labels(table, label, features)
     _refuse_identifiers(table, features, kept)
     return label, features
 
@@ -95,6 +107,17 @@ def likely_label(table: Table, used: list[int], task: str) -> int:
     raise _label_in_doubt(table, first, last)
 
 
+def _refuse_rival_labels(table: Table, label: int, features: list[int]) -> None:
+    """Ask if the names speak against the label: it is last or named class by chance, and another has classes."""
+    name = table.names[label]
+    if name.casefold() in {"y", *LABEL_NAMES} - {"class"} or _OUTCOME_NAME.fullmatch(name):
+        return
+    rivals = [k for k in features if _OUTCOME_NAME.fullmatch(table.names[k])]
+    for k in rivals + (features[:1] if _TRAIT_NAME.fullmatch(name) else []):
+        if 1 < _class_count(table, k) <= _FEW_CLASSES:
+            raise _label_in_doubt(table, *sorted((k, label)))
+
+
 def _class_count(table: Table, column: int) -> float:
     """How many classes a column would give; inf if it looks like measurements or identifiers."""
     cells = table.values[: table.n_train, column]
@@ -109,6 +132,12 @@ def _whole_and_distinct(values: NDArray) -> tuple[NDArray, NDArray]:
     head = np.sort(values[:_HEAD], axis=0)
     whole = np.all(np.isnan(head) | (np.isfinite(head) & (head == np.floor(head))), axis=0)
     return whole, 1 + np.sum(head[1:] > head[:-1], axis=0)
+
+
+def whole_columns(table: Table, columns: list[int]) -> list[int]:
+    """Those of the columns that start with whole numbers."""
+    whole, _ = _whole_and_distinct(table.values)
+    return [k for k in columns if whole[k]]
 
 
 def _is_like_the_middle(values: NDArray, first: int, middle: list[int], last: int) -> bool:
@@ -148,7 +177,7 @@ def _refuse_identifiers(table: Table, features: list[int], kept: set[int]) -> No
     varied = whole & (distinct >= _MOSTLY * min(len(values), _HEAD)) & (len(values) >= 10)
     are_counts = varied[features].sum() > max(2, len(features) / 2)  # when most columns are so, they are measurements
     for k in (k for k in features if whole[k] and k not in kept):
-        suspect = _has_id_name(table, k)
+        suspect = _has_id_name(table, k) or _names_subjects(table.names[k], values[:, k])
         if varied[k] and not suspect:
             expected_here = k == features[0] or not table.names[k] or bool(_ID_WORD.search(table.names[k]))
             suspect = _counts_rows(values[:, k]) or (not are_counts and _are_codes(values[:, k], expected_here))
@@ -157,6 +186,19 @@ def _refuse_identifiers(table: Table, features: list[int], kept: set[int]) -> No
                 f"{table.describe(k)} looks like an identifier, not a feature; "
                 f"say which with --drop {k + 1} or --keep {k + 1}"
             )
+
+
+def _names_subjects(name: str, cells: NDArray) -> bool:
+    """Whether whole numbers name subjects that have several rows each, by the column's name or by its runs."""
+    if SUBJECT_NAME.fullmatch(name):
+        return len(pd.unique(cells)) > _FEW_CLASSES
+    starts = np.flatnonzero(np.diff(cells, prepend=np.nan))
+    if not _MANY_GROUPS <= len(starts) <= _MOSTLY * len(cells) or _distinct_share(heads := cells[starts]) < 1:
+        return False
+    lengths = np.diff(starts, append=len(cells))
+    # A file sorted by age has runs of unequal lengths, and a coordinate of a grid has long ones.
+    is_regular = np.ptp(lengths[:-1]) == 0 and 2 * lengths[0] < len(heads) and _counts_rows(heads)
+    return bool(is_regular or _ID_WORD.search(name) or _are_codes(heads, expected_here=False))
 
 
 def _counts_rows(cells: NDArray) -> bool:

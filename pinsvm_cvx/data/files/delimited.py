@@ -65,10 +65,16 @@ def read(lines: list[str], options: Options, unit: str = "line") -> Table:
         if not named and np.sum(labels == labels[0]) == 1 and 2 < len(set(labels)) <= len(labels) / 2 + 1:
             raise _header_in_doubt(unit, line)
 
+    def has_leading_zeros() -> bool:
+        padded = re.compile(rf'{re.escape(text.sep)}[ "]*0\d')
+        return any(padded.search(text.sep + record) for record in records)
+
     notes = [f"{unit}s 1 to {header - 1}, above the header, are skipped"] if header and header > 1 else []
     notes += [f"{unit} {line} is not data and is skipped: {quoted(lines[line - 1])}" for line, _ in skipped]
     guessed = check_header if header is None else None
-    return Table(names[:width], values, written, lambda row: f"{unit} {line_of[row]}", notes, guessed)
+    return Table(
+        names[:width], values, written, lambda row: f"{unit} {line_of[row]}", notes, guessed, has_leading_zeros
+    )
 
 
 def _parse(

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pinsvm_cvx.data.files import limits
 from pinsvm_cvx.data.files.table import Options, Table, as_text, quoted
@@ -32,14 +33,24 @@ def read(lines: list[str], options: Options) -> Table:
         raise _fault(line_of[stream.at], stream.rows[stream.at])
     X, y = loaded
     limits.check(X.shape[1] - 1, limits.SPARSE_FEATURES, "features")
-    serials = X[:, 0].toarray().ravel()
-    if len(set(serials)) == len(y) and np.isin(serials, np.arange(1, max(X.shape[1], len(y) + 1))).all():
-        raise ValueError(_KERNEL)
+    if _are_serials(X[:, 0].toarray().ravel(), X.shape[1] - 1):
+        raise ValueError(f"{_KERNEL}. If index 0 is a feature, write the indices from 1")
     labels, notes = y[:, None], ["read as LIBSVM"]
     return Table(
         [""], labels, lambda _: as_text(labels), lambda row: f"line {line_of[row]}", notes,
         typed=True, label=0, sparse=X, indexed=True,
     )  # fmt: skip
+
+
+def _are_serials(cells: NDArray, width: int) -> bool:
+    """Whether index 0 holds distinct whole numbers that fit a kernel matrix of this width, or that count the rows."""
+    m = len(cells)
+    if len(set(cells)) < m or np.any(cells % 1) or cells.min() < 0:
+        return False
+    if cells.min() >= 1 and cells.max() <= max(width, m):
+        return True
+    in_sequence = np.ptp(cells) == m - 1 or np.all(np.diff(cells) > 0)
+    return bool((m >= 10 and (in_sequence or cells.max() <= width)) or (m >= 4 and m == width))
 
 
 def _is_row(line: str) -> bool:

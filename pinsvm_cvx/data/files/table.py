@@ -53,6 +53,7 @@ class Table:
     place: Callable[[int], str]  # of a row in its file, such as "line 7"
     notes: list[str] = field(default_factory=list)
     check_header: Callable[[int, NDArray], None] | None = None  # tests a guessed header against the labels
+    has_leading_zeros: Callable[[], bool] = lambda: False  # whether some cell may be written as 01 is
     typed: bool = False  # the format declares its types, so the spelling of a value is no accident
     label: int | None = None  # the column that the file declares as its output
     label_is_final: bool = False  # the option `label` was used in finding it, as the name of a variable
@@ -102,6 +103,7 @@ class Table:
             values=np.vstack([self.values, test.values]),
             written=lambda columns: np.vstack([self.written(columns), test.written(columns)]),
             place=lambda row: self.place(row) if row < m else f"{test.place(row - m)} of {name}",
+            has_leading_zeros=lambda: self.has_leading_zeros() or test.has_leading_zeros(),
             notes=self.notes + [f"{name}: {note}" for note in test.notes if note not in self.notes],
             sparse=sparse.vstack([self.sparse, test.sparse], format="csr") if widths[0] else None,
             n_train=m,
