@@ -18,6 +18,10 @@ from pinsvm_cvx.reporting.text import Report, Table, table
 from pinsvm_cvx.runtime.arguments import number
 
 _CLEAREST_FIRST = ("unbounded", "infeasible", "weak duality broken", "gap")
+_UNTESTED = (
+    "The values agree, but no optimum reached a threshold of the primal, so a dual that ignores it would agree too. "
+    "Make the threshold an argument of the builders and give it smaller values in `parameters`, or remove it."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,13 +31,13 @@ class DualReport(Report):
     Attributes
     ----------
     verdict
-        "constant offset", or else the verdict of `case`.
+        "constant offset" or "untested", or else the verdict of `case`.
     case
         The smallest failing case; if none failed, the one with the largest relative difference.
     cases
         Every instance of the sweep.
     unreached
-        The pieces of the loss, and the inequalities, that played no part in any instance.
+        The inequalities, and the pieces of the loss and of atoms such as `pos`, that played no part in any instance.
         An error in their terms cannot have shown.
     """
 
@@ -86,7 +90,8 @@ def check_dual(
         The values to sweep, by argument name. Other numeric arguments are varied over a range that
         follows from their name or default; docs/checks.md lists the ranges.
     data
-        Pairs (X, y) to sweep. By default, small random sets are drawn until each constraint has bound.
+        Pairs (X, y) to sweep. By default, small random sets are drawn until each constraint has bound
+        and each piece of an atom such as `pos` has been reached.
     loss
         The primal's loss, or its family, to name the pieces that no point reached. The primal then needs a
         variable named "u", or for builders of a linear model variables named "w" and "b".
@@ -107,11 +112,16 @@ def check_dual(
         raise ValueError(f"solver must be one of {', '.join(cp.installed_solvers())}, not {solver!r}.")
     if callable(primal) != callable(dual):
         raise TypeError("Give two cvxpy problems, or two functions that build them from (X, y).")
-    coverage = Coverage(loss, with_dual=callable(primal))
+    coverage = Coverage(loss, is_sweep=callable(primal))
     if callable(primal):
         sweep = Sweep((primal, dual), Settings((primal, dual), parameters or {}), tol, solver)
         sweep.run(None if data is None else given_data(data), coverage, seed)
         cases, (verdict, case, notes) = sweep.cases, _judge_sweep(sweep)
+        if verdict == AGREE and coverage.misses_a_threshold():
+            if data is None:
+                verdict, notes = "untested", [_UNTESTED, *notes]
+            else:
+                notes.insert(0, "That holds for these data only, since they leave a threshold of the primal unreached.")
     elif parameters is not None or data is not None:
         raise TypeError("To sweep parameters or data, give functions that build the problems from (X, y).")
     else:

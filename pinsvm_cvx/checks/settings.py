@@ -122,6 +122,11 @@ class Settings:
         elif is_required:
             grid[name] = [default]
 
+    def with_larger_costs(self, setting: Setting, factor: float) -> Setting:
+        """The setting with those costs multiplied that the sweep chooses itself."""
+        costs = [name for name, spread in self.spreads.items() if spread is _PENALTY]
+        return setting | {name: float(f"{factor * setting[name]:.6g}") for name in costs}
+
     def draws(self, rng: np.random.Generator) -> Iterator[Setting]:
         """Values for the varied arguments, without end: first their defaults, then spread evenly over their ranges."""
         yield {name: self.defaults.get(name, spread(0.4)) for name, spread in self.spreads.items()}

@@ -22,6 +22,7 @@ MOST = 400  # random instances are tried, since a redundant constraint never bin
 TIMES = 5  # each constraint must bind
 _FOR_DIAGNOSIS = 12  # instances are tried even if the first fails
 _FOR_EACH_SETTING = 6  # random sets are tried with each combination of the user's values, at least
+_LARGEST_GROWTH = 100  # of the weights; beyond it the costs are too large for a solver's accuracy
 _FURTHER_SCALES = (3, 0.1, 10, 0.03, 30, 100)
 
 
@@ -102,14 +103,20 @@ class Sweep:
             self.notes.append(f"{len(refusals)} more instances were refused, the first with {refusals[0]!r}.")
 
     def _random(self, rng: np.random.Generator) -> Iterator[Instance]:
-        """Beyond the usual number the scales of X widen, to reach what the given values keep out of play."""
+        """Beyond the usual number the scales widen, to reach what the usual ones keep out of play.
+
+        No scale of X alone gives large weights, since ½‖w‖² ≤ mC. With X / s and s²C they are s times as large.
+        """
         grid, draws = self.settings.grid, self.settings.draws(rng)
         first = next(draws)
         real_targets = self._is_regression(grid[0] | first)
         most = max(MOST, 4 * _FOR_EACH_SETTING * len(grid))
         for k, (place, given) in zip(range(most), cycle(enumerate(grid))):
-            stretch = 20 ** min(max(k / ENOUGH - 1, 0), 1)
-            yield place, *random_data(rng, real_targets, stretch), given | (first if k < len(grid) else next(draws))
+            width = min(max(k / ENOUGH - 1, 0), 1)
+            growth = _LARGEST_GROWTH ** rng.uniform(0, width) if width and rng.random() < 0.5 else 1.0
+            X, y = random_data(rng, real_targets, 20**width if growth == 1 else 1.0)
+            setting = given | (first if k < len(grid) else next(draws))
+            yield place, X / growth, y, self.settings.with_larger_costs(setting, growth**2)
 
     def _variants(self, data: list[Data], draws: list[Setting]) -> Iterator[Instance]:
         """The user's sets at two scales; then with y negated, which turns w round, and at further scales."""

@@ -223,3 +223,48 @@ def test_a_small_optimum_among_large_terms_is_no_gap():
         )
 
     assert ps.check_dual(primal, with_large_terms, {"C": 1e-3, "tau": 0.4}, data=[(X, y), (X + 3 * y[:, None], y)]).ok
+
+
+def hinge_with(term=lambda w: 0, constraints=lambda w: [], **attributes):
+    def build(X, y, C):
+        w, b = cp.Variable(X.shape[1], **attributes), cp.Variable()
+        cost = cp.sum_squares(w) / 2 + C * cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b)))
+        return cp.Problem(cp.Minimize(cost + term(w)), constraints(w))
+
+    return build
+
+
+@pytest.mark.parametrize(
+    "with_threshold",
+    [
+        hinge_with(term=lambda w: cp.sum(cp.pos(cp.abs(w) - 5))),
+        hinge_with(term=lambda w: -cp.minimum(20 - cp.norm(w), 0)),
+        hinge_with(constraints=lambda w: [cp.abs(w) <= 30]),
+    ],
+    ids=["pos", "minimum", "constraint"],
+)
+def test_a_forgotten_threshold_on_large_weights_is_caught(with_threshold):
+    assert ps.check_dual(with_threshold, dual_pairs.hinge_dual).verdict == "gap"
+
+
+@pytest.mark.parametrize(
+    ("with_threshold", "part"),
+    [
+        (hinge_with(term=lambda w: cp.sum(cp.pos(w - 1e4))), "piece 1 of 2 of maximum 1 in the objective"),
+        (hinge_with(constraints=lambda w: [w <= 1e4]), "constraint 0"),
+        (hinge_with(bounds=[-1e4, None]), "the lower bound on variable 0"),
+    ],
+)
+def test_a_threshold_out_of_reach_is_no_pass(monkeypatch, with_threshold, part):
+    monkeypatch.setattr("pinsvm_cvx.checks.sweep.MOST", 30)
+    report = ps.check_dual(with_threshold, dual_pairs.hinge_dual)
+    assert (report.verdict, report.ok, report.unreached) == ("untested", False, (f"{part} of the primal",))
+
+
+def test_a_redundant_sign_constraint_passes_at_the_widest_scales():
+    def with_epigraph(X, y, C):
+        problem, t = dual_pairs.hinge_primal(X, y, C), cp.Variable()
+        return cp.Problem(cp.Minimize(t - 1), [t >= 0, t >= problem.objective.expr + 1, *problem.constraints])
+
+    report = ps.check_dual(with_epigraph, dual_pairs.hinge_dual)
+    assert report.ok and max(case.parameters["C"] for case in report.cases) > 1e4
