@@ -23,7 +23,8 @@ UNSMOOTHED = 2.0**100  # the t at which the smoothing is lost in round-off
 _CONCAVE_SHARE = 0.1  # a row of negative curvature counts with this share of its size, which keeps steps finite
 _LONGEST_MOVE = 1.0  # of a typical u in one step on a loss that is not convex, in units of the targets
 _FARTHEST = 10.0  # the same for any loss, in units of the targets and the present u
-_ROWS_PER_COLUMN = 400  # suffice for a Hessian whose steps gain more than a digit each
+_ROWS_PER_COLUMN = 200  # suffice for a Hessian whose steps gain about a digit each
+_LONGEST_STRIDE = 40  # between those rows. Beside a pass over all rows, fewer would save nothing.
 _STEPS_PER_FEATURE = 1 / 40  # a dense Hessian costs as much as this many steps
 
 
@@ -166,7 +167,8 @@ class LinearNewton(CurvedNewton):
         return share * _STEPS_PER_FEATURE * self.design.row_work / 6 + len(self.v) ** 3 / (20 * step + 1e6)
 
     def _factorise(self, rows: Rows, D: Array) -> None:
-        stride = max(1, int(np.count_nonzero(D) / (_ROWS_PER_COLUMN * len(self.v)))) if self.is_unsmoothed else 1
+        stride = int(np.clip(np.count_nonzero(D) / (_ROWS_PER_COLUMN * len(self.v)), 1, _LONGEST_STRIDE))
+        stride = stride if self.is_unsmoothed else 1
         stride = 1 if self.factor is not None and self.descents[1] > self.descents[0] / 4 and self.age > 3 else stride
         index, weights = (np.ascontiguousarray(x[::stride]) for x in (rows.index, D))
         self.H.fill(0)
@@ -179,7 +181,7 @@ class LinearNewton(CurvedNewton):
 
     def _direction(self, rows: Rows) -> tuple[Array, Array, Array, float]:
         D, cost = self._curvatures(rows), self._hessian_cost(rows)
-        is_slow = self.descents[1] < inf and self.descents[1] > self.descents[0] / 100
+        is_slow = self.descents[1] < inf and self.descents[1] > self.descents[0] / 30
         if self.balanced and not D.any():  # no curvature in b: move it alone, until some row gives it some
             is_unbalanced = abs(self.r[-1]) > 1e-12 * (rows.C @ np.abs(rows.s))
             dv = np.sign(self.r) * (1 - self.ridge) if is_unbalanced else self.r * self.ridge

@@ -27,6 +27,7 @@ _MOST_RANK, _LARGEST_BLOCK = 5000, 8000  # a factorisation cannot be interrupted
 _SINGLE_PRECISION = 1e5  # its error in K stays well below 1/D while √m·max(D)·‖φ‖² is less than this
 _SMALL = 700  # rows whose matrix stays in the processor's cache in double precision
 _ITERATIONS_PER_ROOT = 0.06  # for each e-fold fall of the error, times √(Σ D·rest)
+_GROWTH = 1.6  # of the rank at a time
 _OVERHEAD = 4e4  # nanoseconds of Python in one iteration
 
 
@@ -156,8 +157,7 @@ class KernelSystem:
 
         M = summed(add, np.empty((len(G), len(G)), G.dtype), len(curved), len(curved) * len(G) ** 2 / 8)
         # The identity subtracts nearly equal terms. With M rounded upwards, the difference stays positive.
-        with blas_threads.released(len(G) ** 3 / 6):
-            factor = cholesky(lambda: M.astype(float), 1 + 20 * float(np.finfo(G.dtype).eps) * M.diagonal())
+        factor = cholesky(lambda: M.astype(float), 1 + 20 * float(np.finfo(G.dtype).eps) * M.diagonal())
 
         def inverse(residual: Array) -> Array:
             w = lapack.dpotrs(factor, self._coordinates(E * residual), lower=True)[0]
@@ -204,7 +204,7 @@ class KernelSystem:
                 break
             if (patience := patience - 1) < 0 and error > 30 * size:
                 del corrected
-                self._grow(D, len(self.G) + max(2 * len(self.G) // 3, _PIVOTS))
+                self._grow(D, int(len(self.G) * (_GROWTH**2 if is_last else _GROWTH)) + _PIVOTS // 3)
                 corrected, before, patience = self._projected(D, accuracy), inf, self._patience(D, is_last)
                 continue
             p, before = z + now / before * p, now
