@@ -209,3 +209,8 @@ def test_whole_numbers_at_index_0_may_be_a_feature(read):
     counts = np.arange(20) * 37 % 101
     data = read("".join(f"{k % 2} 0:{count} 1:{REALS[k, 0]}\n" for k, count in enumerate(counts)))
     np.testing.assert_array_equal(data.X[:, 0], counts)
+
+
+def test_two_encodings_of_an_accent_are_one_category(read):
+    drinks = np.array(["caf\u00e9", "cafe\u0301", "tea"])[DECK - 1]
+    assert read({"u": REALS[:, 0], "drink": drinks, "label": TWO}).features == ("u", "drink=caf\u00e9", "drink=tea")

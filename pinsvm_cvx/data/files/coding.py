@@ -193,9 +193,11 @@ def _respelt(
     counts = Counter(cells)
     value_of = dict(zip(cells, table.values[rows, column].tolist(), strict=True))
 
+    def tidied(cell: str) -> str:
+        return " ".join(unicodedata.normalize("NFC", cell).removesuffix(".").split())
+
     def meaning(cell: str) -> Hashable:
-        folded = unicodedata.normalize("NFC", cell).casefold().removesuffix(".")
-        return value_of[cell] if np.isfinite(value_of[cell]) else " ".join(folded.split())
+        return value_of[cell] if np.isfinite(value_of[cell]) else tidied(cell).casefold()
 
     usual: dict[Hashable, str] = {}
     for cell, _ in counts.most_common():
@@ -203,7 +205,7 @@ def _respelt(
     for cell in counts:
         if cell != (same := usual[meaning(cell)]):
             # Case may carry meaning (AA, Aa, aa). Two classes are a sign of a slip, but a feature has any number.
-            is_slip = len(usual) == 2 and (noun == "label" or cell.removesuffix(".") == same.removesuffix("."))
+            is_slip = len(usual) == 2 and (noun == "label" or tidied(cell) == tidied(same))
             if is_number(cell):
                 is_slip = all(map(_PLAIN_NUMBER.fullmatch, (cell, same)))
             if spelling is None and not is_slip:
