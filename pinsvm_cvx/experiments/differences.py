@@ -21,6 +21,7 @@ from pinsvm_cvx.experiments.significance import DIGITS
 
 PAIRED, SIGN, SPLITS, FIXED = "paired t", "sign", "rows and splits", "rows and halves"
 FOLDS, ROWS_ONLY, CORRECTED, NO_TEST = "rows and folds", "test rows only", "corrected t", "none"
+ONE_REPEAT = "one repeat"
 EXPLANATIONS = {
     PAIRED: "the paired t-test, since each repeat has a fresh sample",
     SIGN: "the sign test, since each repeat has a fresh sample and the difference is always the same",
@@ -28,6 +29,7 @@ EXPLANATIONS = {
     FOLDS: "a t-test that counts each row once, however many repeats test it, and allows for its use in training",
     FIXED: "a t-test that counts the sampling of the test rows and, by fits to its halves, of the training part",
     ROWS_ONLY: "a t-test that holds for this training part only, since a model could not be fitted to its halves",
+    ONE_REPEAT: "a t-test with the error of one repeat, since the samples may share rows that cannot be matched",
     CORRECTED: "Nadeau and Bengio's t-test, widened because the splits overlap",
     NO_TEST: "these trials cannot show how much the difference varies from one sample of rows to another",
 }
@@ -57,7 +59,8 @@ def compared(
     if design == "drawn":
         return paired_t_test(leads)
     if not all(metric in outcomes.get("influence", ()) for pair in pairs for outcomes in pair):
-        return Verdict(nan, nan, NO_TEST) if design == "fixed" else corrected_t_test(leads, test_over_train)
+        is_resampled = design in ("random", "folds")
+        return corrected_t_test(leads, test_over_train) if is_resampled else Verdict(nan, nan, NO_TEST)
     rows = [unpacked(one["rows"], ROW) for one, _ in pairs]
     influences = [_influence(one, metric) - _influence(other, metric) for one, other in pairs]
     parts = _variances(leads, rows, influences)
@@ -65,6 +68,13 @@ def compared(
         variance = parts.rows * (1 + TRAINING_FACTOR * parts.instability)
         return _t_test(leads, (variance, len(rows[0]) - 1), (parts.fits / len(leads), len(leads) - 1), parts.n, SPLITS)
     halves = [(one["halves"], other["halves"]) for one, other in pairs if "halves" in one and "halves" in other]
+    if design in ("unmatched", "unmatched folds"):
+        # However the repeats are correlated, their mean varies no more than one of them. Folds test all the rows,
+        # and any two rows that train and test each other at most double the variance.
+        share = min(1.0, 2 * test_over_train / (1 + test_over_train)) if design == "unmatched folds" else 1.0
+        variance, n = share * float(np.mean([psi @ psi for psi in influences])), len(rows[0])
+        training = max(parts.fits, _variance_of_one_fit(halves, metric) if halves else variance)
+        return _t_test(leads, (variance, n - 1), (training, len(leads) - 1), n, ONE_REPEAT)
     if design == "folds":
         return _in_folds(leads, parts, influences, halves, metric)
     # The variance of one fit's true lead is that of the training rows plus that between the repeats.

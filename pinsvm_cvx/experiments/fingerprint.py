@@ -56,6 +56,8 @@ class Contents:
         If the digest may miss something that the value depends on, the reason.
     paths : set of str
         The texts in it that may name files.
+    shapes : set of tuple
+        The shapes of its arrays.
     caches : list of callable
         The `cache_clear` of each cached function of the user's.
     """
@@ -64,6 +66,7 @@ class Contents:
     has_users_code: bool = False
     unseen: str = ""
     paths: set[str] = field(default_factory=set)
+    shapes: set[tuple[int, ...]] = field(default_factory=set)
     caches: list[Callable[[], None]] = field(default_factory=list)
 
 
@@ -120,6 +123,7 @@ class _ContentPickler(pickle.Pickler):
         if isinstance(value, Model):  # its own pickle hides a class from a notebook in bytes that differ each time
             return "model", type(value), vars(copy(value))
         if isinstance(value, np.ndarray) and not np.ma.isMaskedArray(value):
+            self.found.shapes.add(value.shape)
             cells = value.tolist() if value.dtype.hasobject else hashlib.sha256(value.tobytes()).digest()
             return "array", str(value.dtype), value.shape, cells
         if isinstance(value, set | frozenset):

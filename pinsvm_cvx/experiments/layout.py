@@ -12,7 +12,7 @@ from pinsvm_cvx.experiments import fit_data, inputs
 from pinsvm_cvx.experiments.fingerprint import Contents, contents, fingerprint, versions
 from pinsvm_cvx.experiments.jobs import Job, Record, changed_config
 from pinsvm_cvx.experiments.latex import Latex
-from pinsvm_cvx.experiments.overlap import Design, design_of
+from pinsvm_cvx.experiments.overlap import Sharing, sharing_of
 from pinsvm_cvx.experiments.reads import FileDigests
 from pinsvm_cvx.experiments.splits import Draw, Noise, Source
 from pinsvm_cvx.experiments.store import Store
@@ -55,7 +55,7 @@ class Layout:
         self.plans = nested.plans(self.models, self.task) if nested else {}
         self.sources = inputs.named_sources(datasets, self.task.kind)
         self.draws, self.measure, self.store = draws, measure, store
-        self.designs: dict[str, Design] = {}
+        self.sharing: dict[str, Sharing] = {}
         self.tasks: dict[str, Task] = {}
         self.rows: list[Record] = []
         self.searches: dict[str, Job] = {}
@@ -76,7 +76,7 @@ class Layout:
             for name, s in self.sources.items()
         }
         for dataset, noise, (repeat, draw) in product(self.sources, self.noises, enumerate(draws)):
-            folds = draw.folds if self.designs[dataset] == "folds" else None  # a given test part is kept
+            folds = draw.folds if self.sharing[dataset].has_folds else None  # a given test part is kept
             shared = Noise() if noise.is_clean else noise  # all kinds share level 0
             for fold in range(folds or 1):
                 labels = {
@@ -101,10 +101,10 @@ class Layout:
                 self.shared.check(data, task.kind)
             if self.plans and task.kind == "detection":
                 task.tuning_folds(data, next(iter(self.plans.values())).folds, seed=0)
-        self.designs[name] = design_of(source, draw)
+        self.sharing[name] = sharing_of(source, draw, len(self.draws))
 
     def _add_split(self, labels: Record, draw: Draw) -> None:
-        source, design = self.sources[labels["dataset"]], self.designs[labels["dataset"]]
+        source, sharing = self.sources[labels["dataset"]], self.sharing[labels["dataset"]]
         # The kind of noise may be a user's function, so it is counted with the job's code.
         numbers = replace(draw, noise=Noise(level=draw.noise.level))
         split = fingerprint((versions(), self.data_keys[labels["dataset"]], numbers, *self._changed_config))
@@ -115,7 +115,7 @@ class Layout:
             self.searches[searches[kernel]] = job
         for name, model in self.models.items():
             search = searches[self.kernels[name]] if name in self.kernels else None
-            job = self._job(run_trial, source, draw, (design, model, self.plans.get(name), self.measure))
+            job = self._job(run_trial, source, draw, (sharing, model, self.plans.get(name), self.measure))
             key = self._key((split, search), job)
             self._trials[key] = job, search
             self.rows.append(labels | {"model": str(name), "seed": draw.seed, "key": key, "search": search})
@@ -160,7 +160,7 @@ class Layout:
             "datasets": {
                 name: {
                     "fingerprint": self.data_keys[name],
-                    "split": self.designs[name],
+                    "split": self.sharing[name].design,
                     "label": None if self.tasks[name].label is None else str(self.tasks[name].label),
                     "notes": list(getattr(s, "notes", ())),
                 }

@@ -26,7 +26,7 @@ _HOUSEKEEPING = re.compile(
     r"(importlib\.(_bootstrap\w*|metadata)|linecache|platform|ctypes\.util|numba|threadpoolctl|distributed|tornado"
     r"|joblib\.externals\.loky\.backend\.context|pinsvm_cvx\.(runtime|experiments\.reads))(\.|$)"
 )
-_RUNS_TRIALS = "pinsvm_cvx.experiments.jobs"  # the frames above this module's are the caller's, not the trial's
+_WATCHERS = ("pinsvm_cvx.experiments.jobs", "pinsvm_cvx.experiments.overlap")  # the frames above are the caller's
 # Python raises no audit event for these, so they are wrapped while a user's code runs. pathlib and glob call them.
 _LOOKUPS = {(os, name): getattr(os, name) for name in ("stat", "lstat", "access")}
 _LOOKUPS |= {(os.path, name): getattr(os.path, name) for name in ("exists", "lexists", "isfile", "isdir")}
@@ -73,6 +73,7 @@ class Reads:
     named: Digests = field(default_factory=dict)
     looked_for: Digests = field(default_factory=dict)
     written: set[Path] = field(default_factory=set)
+    has_read: bool = False  # any file, also one of an installed package
     # What the running trial has made itself is no input of it.
     own_files: set[Path] = field(default_factory=set)
     own_folders: set[Path] = field(default_factory=set)
@@ -129,7 +130,10 @@ class Reads:
             self.written.add(path)
         elif flags & os.O_WRONLY:
             self.written.add(path)
-        elif not self._is_no_input(path):
+        elif self._is_no_input(path):
+            self.has_read |= is_installed_file(str(path))
+        else:
+            self.has_read = True
             digest = self.digests.of(name)
             self.files[name] = digest if self.files.get(name, digest) == digest else UNKNOWN
 
@@ -162,7 +166,7 @@ def _reporting(lookup: Callable[..., Any]) -> Callable[..., Any]:
 
 def _report(event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
     """Tell the watches of an event, unless the callers of `frame` show that it is housekeeping."""
-    while frame and (frame := frame.f_back) and (module := str(frame.f_globals.get("__name__"))) != _RUNS_TRIALS:
+    while frame and (frame := frame.f_back) and (module := str(frame.f_globals.get("__name__"))) not in _WATCHERS:
         if _HOUSEKEEPING.match(module):
             return
         if frame.f_code.co_name == "<module>" and users_modules([module]):  # it reads this as it is imported

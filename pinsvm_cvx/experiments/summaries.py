@@ -155,6 +155,8 @@ def ways_of_splitting(protocol: dict[str, Any], splits: Collection[str]) -> str:
         "folds": f"{stratified}{protocol['outer_folds']}-fold cross-validation",
         "fixed": "the given test part",
         "drawn": "fresh samples",
+        "unmatched": "samples that may share rows",
+        "unmatched folds": f"{protocol['outer_folds']}-fold cross-validation of samples that may share rows",
     }
     return " or ".join(way for key, way in ways.items() if key in splits)
 
@@ -162,7 +164,8 @@ def ways_of_splitting(protocol: dict[str, Any], splits: Collection[str]) -> str:
 def data_notes(protocol: dict[str, Any]) -> list[str]:
     """What was done to each data set."""
     datasets, notes = protocol["datasets"], []
-    if protocol["outer_folds"] and (kept := [name for name in datasets if datasets[name]["split"] != "folds"]):
+    kept = [name for name in datasets if datasets[name]["split"] not in ("folds", "unmatched folds")]
+    if protocol["outer_folds"] and kept:
         notes.append(f"Scored on their own test part, and not in folds: {', '.join(kept)}.")
     if protocol["task"] == "detection":
         notes.append(f"Detectors are fitted to the training rows of the normal class: {labels_by_dataset(protocol)}.")

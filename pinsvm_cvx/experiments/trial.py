@@ -17,7 +17,7 @@ from pinsvm_cvx.experiments.jobs import Record
 from pinsvm_cvx.experiments.lssvm import LSSVM
 from pinsvm_cvx.experiments.metrics import BASELINES
 from pinsvm_cvx.experiments.nested import Plan
-from pinsvm_cvx.experiments.overlap import Design, identities_of_test_rows
+from pinsvm_cvx.experiments.overlap import Sharing, identities_of_test_rows
 from pinsvm_cvx.experiments.scores import INFLUENCE, ROW, baseline_scores, packed, scores_of
 from pinsvm_cvx.experiments.settings import (
     RELATIVE_C,
@@ -47,7 +47,13 @@ def tune_shared(source: Source, draw: Draw, tuning: LSSVM, kernel: str) -> Recor
 
 
 def run_trial(
-    source: Source, draw: Draw, design: Design, model: Any, plan: Plan | None, measure: Measure | None, shared: Setting
+    source: Source,
+    draw: Draw,
+    sharing: Sharing,
+    model: Any,
+    plan: Plan | None,
+    measure: Measure | None,
+    shared: Setting,
 ) -> Record:
     """Tune, fit and score one model on one split."""
     sample = draw.sample(source)
@@ -88,12 +94,12 @@ def run_trial(
         "scores": search.scores,
         "measures": {str(name): float(value) for name, value in measure(model, data).items()} if measure else {},
     }
-    if design != "drawn":
+    if sharing.design != "drawn":
         record["outcomes"] = {
-            "rows": packed(identities_of_test_rows(source, sample, draw), ROW),
+            "rows": packed(identities_of_test_rows(source, sample, draw, sharing), ROW),
             "influence": {metric: packed(score.influence, INFLUENCE) for metric, score in scores.items()},
         }
-    if design in ("fixed", "folds"):
+    if sharing.design not in ("drawn", "random"):
         with suppress(Exception):  # half the rows may be too few for the model, and the table of tests then says so
             record["outcomes"]["halves"] = _between_halves(model, data, draw.task, draw.seed_for("halves"))
     return record

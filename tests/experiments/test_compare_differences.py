@@ -1,20 +1,37 @@
 """The p-values of `differences`, against known answers and by simulation. benchmarks/ has the long simulation."""
 
+from functools import partial
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse, stats
+from sklearn.datasets import load_wine
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 import pinsvm_cvx as ps
-from benchmarks.significance import DESIGNS, METRICS, Case, LeastSquares, NearestRow, experiment, rejections, sample
+from benchmarks.significance import (
+    DESIGNS,
+    METRICS,
+    Case,
+    LeastSquares,
+    NearestRow,
+    OnColumns,
+    experiment,
+    rejections,
+    sample,
+)
 from pinsvm_cvx.experiments import differences
 from pinsvm_cvx.experiments.metrics import SCORES
+from pinsvm_cvx.experiments.overlap import sharing_of
 from pinsvm_cvx.experiments.scores import scores_of
+from pinsvm_cvx.experiments.splits import Draw, Noise
 from pinsvm_cvx.experiments.tasks import Task
 
 STABLE, UNSTABLE = Case(LeastSquares(), 1, 60, 60, noise=0.1), Case(NearestRow(), 3, 30, 300)
@@ -75,6 +92,22 @@ def resplit(seed):
     return a, c, b, d
 
 
+def standardised(A, a, B, b):
+    return (A - A.mean(0)) / A.std(0), a, (B - A.mean(0)) / A.std(0), b
+
+
+def noisy(seed, level, shuffled=False, table=0):
+    """The table is made anew in each call, so that only the samples can show that it is always the same."""
+    rng, (Z, z, _, _) = np.random.default_rng(seed), sample(Case(None, 3, 120, 0), 0, table)
+    rows = rng.permutation(len(z)) if shuffled else slice(None)
+    return (Z + level * rng.normal(size=Z.shape))[rows], z[rows]
+
+
+def some_rows(seed, Z, z):
+    rows = np.random.default_rng(seed).choice(len(z), 40)
+    return scale(Z[rows, :2]), z[rows]
+
+
 def bits(seed):
     Z = np.random.default_rng(seed).integers(0, 2, (200, 7))
     return sparse.csr_matrix(Z[:, 1:]), Z[:, 0]
@@ -87,10 +120,42 @@ def bits(seed):
         (resplit, "rows and splits"),
         (lambda seed: (*sample(STABLE, 0, seed)[:2], X_test, y_test), "rows and halves"),
         (bits, "paired t"),
+        (lambda seed: standardised(*sample(STABLE, 0, seed)), "paired t"),
+        (lambda seed: standardised(*sample(STABLE, 0, seed)[:2], X_test, y_test), "rows and halves"),
+        (lambda seed: (sparse.csr_matrix(X * (1 + seed % 97)), y), "rows and splits"),
+        (lambda seed: noisy(seed, 1), "one repeat"),
+        (lambda seed: noisy(seed, 0.2, shuffled=True), "one repeat"),
+        (lambda seed: some_rows(seed, X, y), "one repeat"),
+        (lambda seed: some_rows(seed, *load_wine(return_X_y=True)), "one repeat"),
     ],
 )
 def test_a_function_gets_the_test_for_the_rows_that_it_really_gives(source, test):
     assert compare([SVC(), DummyClassifier()], source).differences()["test"][0] == test
+
+
+@pytest.mark.parametrize("folds", [None, 3])
+def test_scaling_in_a_function_changes_no_p_value(folds):
+    def scaled(seed):
+        return (X * (1 + seed % 97), y) if folds else standardised(*resplit(seed))
+
+    models, plain = [GaussianNB(), KNeighborsClassifier(3)], (lambda seed: (X, y)) if folds else resplit
+    one, other = (compare(models, source, outer_folds=folds).differences().iloc[0] for source in (plain, scaled))
+    assert one["test"] == other["test"] and one["p"] == pytest.approx(other["p"])
+
+
+@pytest.mark.parametrize("folds", [None, 3])
+def test_noisy_copies_of_a_table_do_not_make_equal_models_differ(folds):
+    models = {k: OnColumns(LeastSquares(), range(3 * k, 3 * k + 3)) for k in (0, 1)}
+    results = [compare(models, partial(noisy, level=0.1, table=k), outer_folds=folds, repeats=4) for k in range(20)]
+    table = pd.concat(result.differences() for result in results)
+    assert set(table["test"]) == {"one repeat"} and "may share rows" in str(results[0])
+    assert 0.8 < np.sqrt(np.mean(table["standard_error"] ** 2) / np.mean(table["difference"] ** 2)) < 2.5
+
+
+@pytest.mark.parametrize("columns", [1, 3, 200])
+def test_fresh_samples_are_taken_for_fresh(columns):
+    source = partial(sample, Case(None, columns, 40, 40), 0)
+    assert {sharing_of(source, Draw(Noise(), 2 * k, 0.5, None, "none"), 2).design for k in range(20)} == {"drawn"}
 
 
 def test_where_a_test_has_too_little_to_go_on_the_table_says_so():
