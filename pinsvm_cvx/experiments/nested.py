@@ -28,6 +28,7 @@ from pinsvm_cvx.experiments.settings import (
     Setting,
     check_count,
     full_name,
+    loss_that_fixes,
     parameters,
     plain,
 )
@@ -106,6 +107,13 @@ class Nested:
             return {name: default(model) for name, model in models.items()}
         if not all(isinstance(values, Mapping) for values in self.grid.values()):
             for parameter in self.grid:
+                for name, model in models.items():
+                    if not full_name(model, parameter) and (loss := loss_that_fixes(model, parameter)):
+                        raise ValueError(
+                            f"the grid names {parameter!r}, which is fixed in the loss {loss.name} of {name!r}. To "
+                            "tune it, return that loss from a function decorated with @Loss.family; to keep it "
+                            "fixed, give each model its own grid, as {model's name: grid}"
+                        )
                 if not any(full_name(model, parameter) for model in models.values()):
                     raise ValueError(f"the grid names {parameter!r}, but no model uses that parameter")
             return {name: usable(self.grid, model) for name, model in models.items()}

@@ -50,6 +50,13 @@ def full_name(model: Any, name: str) -> str | None:
     return next(iter(found), None)
 
 
+def loss_that_fixes(model: Any, name: str) -> Loss | None:
+    """A loss of the model that shows this parameter in its formula but cannot set it, as `2 * pinball()` does tau."""
+    if isinstance(model, Loss) and model.formula and name.rpartition("__")[2] in model.formula.parameters:
+        return None if full_name(model, name.rpartition("__")[2]) else model
+    return next(filter(None, (loss_that_fixes(part, name) for part in _parts(model).values())), None)
+
+
 def _parts(model: Any) -> dict[str, Any]:
     if isinstance(model, Pipeline):
         return dict(model.steps[-1:])

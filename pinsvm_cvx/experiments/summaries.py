@@ -185,6 +185,9 @@ def protocol_notes(protocol: dict[str, Any]) -> list[str]:
     if nested:
         tried = ", ".join(f"{name} {plan['budget']} of {plan['settings']}" for name, plan in nested.items())
         notes.append(f"Settings tried by nested {next(iter(nested.values()))['folds']}-fold tuning: {tried}.")
+        for parameter in dict.fromkeys(parameter for plan in nested.values() for parameter in plan["grid"]):
+            if without := [name for name, plan in nested.items() if parameter not in plan["grid"]]:
+                notes.append(f"The search leaves out {parameter} for: {', '.join(without)}.")
     tuned = {*nested, *(shared["models"] if shared else ())}
     if untuned := [name for name in protocol["models"] if name not in tuned]:
         notes.append(f"Not tuned: {', '.join(untuned)}." if tuned else "No tuning: the models are fitted as given.")

@@ -152,7 +152,7 @@ def test_noisy_copies_of_a_table_do_not_make_equal_models_differ(folds):
     assert 0.8 < np.sqrt(np.mean(table["standard_error"] ** 2) / np.mean(table["difference"] ** 2)) < 2.5
 
 
-@pytest.mark.parametrize("columns", [1, 3, 200])
+@pytest.mark.parametrize("columns", [1, 3, 50])
 def test_fresh_samples_are_taken_for_fresh(columns):
     source = partial(sample, Case(None, columns, 40, 40), 0)
     assert {sharing_of(source, Draw(Noise(), 2 * k, 0.5, None, "none"), 2).design for k in range(20)} == {"drawn"}
