@@ -43,7 +43,7 @@ def test_a_trial_that_kills_its_worker_fails_alone():
 
 
 SCRIPT = """
-import sys, time
+import multiprocessing, sys, time
 from pathlib import Path
 from sklearn.datasets import make_classification
 from sklearn.svm import SVC
@@ -54,7 +54,7 @@ SEEDS = [Draw(None, derive_seed(0, k), 0, 0, None).seed_for("model") for k in ra
 
 class Logged(SVC):
     def fit(self, X, y):
-        if Path("hold").exists() and sum(Path(f"fit-{seed}").exists() for seed in SEEDS) >= 3:
+        if multiprocessing.parent_process() and self.random_state in SEEDS[3:]:  # only the first run has workers
             Path("held").touch()
             time.sleep(600)
         with open(f"fit-{self.random_state}", "a") as log:
@@ -80,7 +80,6 @@ def wait_until(condition):
 @pytest.mark.parametrize("stop", ["SIGKILL", "SIGINT"])
 def test_a_stopped_run_leaves_no_worker_and_resumes_with_nothing_lost_or_repeated(tmp_path, stop):
     (tmp_path / "run.py").write_text(SCRIPT)
-    (tmp_path / "hold").touch()
     store = Path(os.environ["PINSVM_STORE"])
 
     def count(folder, pattern):
@@ -89,7 +88,7 @@ def test_a_stopped_run_leaves_no_worker_and_resumes_with_nothing_lost_or_repeate
     command = [sys.executable, "run.py"]
     run = subprocess.Popen([*command, "2"], cwd=tmp_path, start_new_session=True, stderr=subprocess.PIPE, text=True)
     try:
-        wait_until(lambda: (tmp_path / "held").exists() and count(store, "records/[!.]*") == count(tmp_path, "fit-*"))
+        wait_until(lambda: (tmp_path / "held").exists() and count(store, "records/[!.]*") == 3)
     finally:
         run.kill() if stop == "SIGKILL" else os.killpg(run.pid, signal.SIGINT)  # Ctrl-C reaches the workers too
     try:
@@ -99,9 +98,8 @@ def test_a_stopped_run_leaves_no_worker_and_resumes_with_nothing_lost_or_repeate
             os.killpg(run.pid, signal.SIGKILL)
     assert stop == "SIGKILL" or (run.returncode, errors.strip()) == (130, "")
     finished = Comparison.load().reused
-    assert 3 <= finished < 8
+    assert finished == 3
 
-    (tmp_path / "hold").unlink()
     resumed = subprocess.run([*command, "1"], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert int(resumed.stdout) == finished
     assert [log.read_text() for log in tmp_path.glob("fit-*")] == ["x"] * 8
