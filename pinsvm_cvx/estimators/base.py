@@ -257,6 +257,8 @@ class Model(BaseEstimator):
             advice = " ".join(sentence for _, sentence in certificate.discrepancies).removesuffix(".")
         elif self.max_iter and 0 < self.max_iter <= np.max(self.n_iter_):
             advice = "Raise max_iter"
+        elif getattr(certificate, "is_local", False):
+            advice = "The descent stopped short of a stationary point: rescale the features, or lower C or raise tol"
         elif certificate.primal_feasibility > 1e-2:
             advice = "The constraints may be impossible to meet: a hard margin needs classes that this kernel separates"
         elif certificate.worst < 1e-10:
