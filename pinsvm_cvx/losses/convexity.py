@@ -10,10 +10,10 @@ import numpy as np
 
 from pinsvm_cvx.losses import plq
 from pinsvm_cvx.losses.convex_curve import ConvexCurve
-from pinsvm_cvx.losses.curve import Curve, Stretch, inside, sign_between, sign_changes
+from pinsvm_cvx.losses.curve import Curve, Stretch, inside, is_singular_at_zero, sign_between, sign_changes
 from pinsvm_cvx.losses.expression import Node, U, linear
 from pinsvm_cvx.losses.function import Array, ConvexFunction, Difference
-from pinsvm_cvx.losses.smooth import constant, minus, quadratic, raised
+from pinsvm_cvx.losses.smooth import constant, estimate, minus, nodes, quadratic, raised
 
 # A stretch's curvature is rounded up to one of these shares of its peak. More levels give a closer bound and so
 # fewer convex steps, but more pieces in each.
@@ -26,7 +26,26 @@ _MARGIN = 1.001  # for a peak that lies between two samples
 def is_convex(curve: Curve) -> bool:
     """No kink turns downwards, and no sample of the curvature is negative beyond its round-off."""
     curvatures = (curve.samples(k, 2)[1] for k in range(len(curve.stretches)))
-    return bool(np.all(curve.jumps(1) >= 0)) and all(np.all(values >= 0) for values in curvatures)
+    if not (np.all(curve.jumps(1) >= 0) and all(np.all(values >= 0) for values in curvatures)):
+        return False
+    if any(is_singular_at_zero(node) for _, _, tree in curve.stretches for node in nodes(tree)):
+        _check_slope_rises(curve)
+    return True
+
+
+def _check_slope_rises(curve: Curve) -> None:
+    """A slope that falls where no curvature is negative shows a kink that the search for breaks missed."""
+    points = [curve.samples(k, 2)[0] for k in range(len(curve.stretches))]
+    u = np.concatenate(points)
+    slopes, errors = np.hstack([estimate(curve.tree(k, 1), own) for k, own in enumerate(points)])
+    with np.errstate(invalid="ignore", over="ignore"):
+        sure = errors < 1e-9 * (np.abs(slopes) + curve.scale)
+        u, slopes = u[sure], slopes[sure]
+        falls = np.diff(slopes) < -1e-7 * (np.abs(slopes[1:]) + curve.scale)
+    if falls.any():
+        raise ValueError(
+            f"The loss has a kink near u = {u[falls.argmax()]:.3g} that cannot be located. Write it with abs."
+        )
 
 
 def function_of(curve: Curve, tree: Node | None = None) -> ConvexFunction | Difference:

@@ -159,7 +159,8 @@ def sign_changes(tree: Node, u: Array) -> list[float]:
     """The roots of a tree between those of the increasing points u at which its signs differ."""
     u, values = sample(tree, u)
     signed = np.flatnonzero(values)
-    changes = np.flatnonzero(np.diff(np.sign(values[signed])))[: MOST_BREAKS + 1]
+    changes = np.flatnonzero(np.diff(np.sign(values[signed])))
+    changes = np.sort(changes[np.argsort(np.abs(u[signed[changes]]))[: MOST_BREAKS + 1]])  # those nearest to 0
     return [_root(tree, u[signed[k]], u[signed[k + 1]], np.sign(values[signed[k]])) for k in changes]
 
 
@@ -189,6 +190,8 @@ def roots(tree: Node, low: float, high: float, touching: bool = False) -> list[f
             raise ValueError(_TOO_MANY)
     if touching and turns:
         at, values = sample(tree, np.array(turns))
+        if len(turns) > MOST_BREAKS and np.count_nonzero(values == 0) > 1:
+            raise ValueError(_TOO_MANY)
         found += list(at[values == 0])
     return sorted(found)
 
