@@ -1,4 +1,4 @@
-"""The small samples on which a model's formulas are read and checked, and the derivation that is made from them."""
+"""The samples on which a model's formulas are read and checked, and the derivation that is made from them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 
 from pinsvm_cvx.duality.symbolic.derivation import Derivation
-from pinsvm_cvx.duality.symbolic.probes import READING, Prober
+from pinsvm_cvx.duality.symbolic.probes import EXTREME, READING, Prober
 from pinsvm_cvx.estimators import training
 from pinsvm_cvx.kernels.choice import space_of
 from pinsvm_cvx.kernels.functions import dense
@@ -24,11 +24,14 @@ if TYPE_CHECKING:
     from pinsvm_cvx.estimators.base import Model
 
 # For each sample: the rows of each class, the features, and the rows of other data. No count is a simple function
-# of the others, so each can be told by its values. The last two samples are for models that need balanced or
-# separable classes.
-_CLASSES = ((9, 7, 4), (8, 11, 6), (13, 10, 5), (10, 12, 7), (11, 9, 5), (7, 8, 6), (6, 6, 6), (7, 7, 7))
-_FEATURES = (3, 5, 4, 2, 4, 3, 3, 9)
-_OTHER_ROWS = (11, 6, 7, 13, 5, 6, 4, 5)
+# of the others, so each can be told by its values. Samples 6 and 7 are for models that need balanced or
+# separable classes. The last two are large and lopsided, so that a cap on a count or on a ratio shows.
+_SMALL_CLASSES = ((9, 7, 4), (8, 11, 6), (13, 10, 5), (10, 12, 7), (11, 9, 5), (7, 8, 6), (6, 6, 6), (7, 7, 7))
+_CLASSES = (*_SMALL_CLASSES, (4, 310, 9), (1100, 5, 8))
+_FEATURES = (3, 5, 4, 2, 4, 3, 3, 9, 120, 3)
+_OTHER_ROWS = (11, 6, 7, 13, 5, 6, 4, 5, 130, 17)
+_SCALES = {EXTREME[0]: 1e-4, EXTREME[1]: 1e6}  # of the targets and the weights
+_MOST_CHECKED_ROWS = 2000  # of the user's own; the check may make square matrices
 _MOST_GIVEN_ROWS = 300  # where a declaration can be stated on no subset of them
 _KINDS_OF_DATA = ("other rows", "a number for each row", "features of each row")
 Data = tuple[Any, Any, Any, dict[str, Any]]  # X, y, sample_weight and the rest
@@ -76,6 +79,22 @@ def _subset(labels: str, given: Data, per_row: tuple[str, ...], k: int) -> Data:
     return X[rows], None if y is None else y[rows], None, training.data_of(data, per_row, rows)
 
 
+def _own(model: Model, given: Data) -> Data:
+    """The user's data, or as many of its rows as can be checked quickly."""
+    (X, y), (weights, data) = clone(model).checked(*given[:2]), given[2:]
+    data, per_row = _checked_data(model, X, data)
+    rows = np.sort(np.random.default_rng(0).permutation(X.shape[0])[:_MOST_CHECKED_ROWS])
+    weights = np.asarray(weights)[rows] if np.shape(weights) == X.shape[:1] else None
+    return X[rows], None if y is None else y[rows], weights, training.data_of(data, per_row, rows)
+
+
+def _checked_data(model: Model, X: Any, data: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The other data, and the names of those that have an entry for each row."""
+    data = {name: training.checked_data(name, value) for name, value in data.items() if value is not None}
+    as_long = tuple(name for name, value in data.items() if np.shape(value)[:1] == X.shape[:1])
+    return data, as_long if model.per_row is None else model.per_row
+
+
 def _sources(model: Model, X: Any, y: Any, data: dict[str, Any]) -> Iterator[Callable[[int], Data]]:
     """Ways to make sample k, the most telling first."""
     labels, names = _labels(model), model.declared.data
@@ -87,9 +106,8 @@ def _sources(model: Model, X: Any, y: Any, data: dict[str, Any]) -> Iterator[Cal
                 yield partial(_made_up, labels, dict(zip(wanted, kinds, strict=True)))
         return
     X, y = clone(model).checked(X, y)
-    data = {name: training.checked_data(name, value) for name, value in data.items() if value is not None}
-    as_long = tuple(name for name, value in data.items() if np.shape(value)[:1] == X.shape[:1])
-    yield partial(_subset, labels, (X, y, None, data), as_long if model.per_row is None else model.per_row)
+    data, per_row = _checked_data(model, X, data)
+    yield partial(_subset, labels, (X, y, None, data), per_row)
     if X.shape[0] <= _MOST_GIVEN_ROWS:
         yield lambda _: (X, y, None, data)
 
@@ -108,10 +126,17 @@ def derivation(model: Model, X: Any, y: Any, sample_weight: Any, data: dict[str,
     if hasattr(model, "class_weight"):
         model.set_params(class_weight=None)
 
+    given = X, y, sample_weight, data
+
     def sample(source: Callable[[int], Data], k: int) -> Sample:
-        X, y, _, data = source(k)
-        weights = np.random.default_rng([k, 1]).uniform(0.5, 1.5, X.shape[0]) if is_weighted else None
-        return _sample(model, X, y, weights, data)
+        if k < len(_CLASSES):
+            X, y, weights, data = source(k)
+        else:
+            X, y, weights, data = source(0) if given[0] is None else _own(model, given)
+        scale = _SCALES.get(k, 1.0)
+        if is_weighted and weights is None:
+            weights = scale * np.random.default_rng([k, 1]).uniform(0.5, 1.5, X.shape[0])
+        return _sample(model, X, scale * y if is_regressor(model) else y, weights, data)
 
     errors = []
     for source in _sources(model, X, y, data):

@@ -243,6 +243,81 @@ def test_a_branch_bounds_the_range():
         derived("PinSVM").dual(*data(Branching())[:2], np.linspace(1, 2, 27))
 
 
+def hinge_with(cost, loss=lambda u, C: cp.pos(u), function=lambda H, X: H.function("f")):
+    @ps.classifier
+    def Capped(H, X, y, C=0.5):
+        f = function(H, X)
+        return minimum(cp.sum_squares(f.w) / 2 + cp.sum(cp.multiply(cost(C, y), loss(deficit(f, X, y), C))), f)
+
+    return Capped
+
+
+def lopsided(m=150):
+    y = 1 * (np.arange(m) < 6)
+    return np.random.default_rng(3).standard_normal((m, 3)) + y[:, None], y
+
+
+@ps.regressor
+def Clipped(H, X, y, C=1.0):
+    f = H.function("f")
+    return minimum(cp.sum_squares(f.w) / 2 + C * cp.sum(cp.abs(np.clip(y, -10, 10) - f(X))), f)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        hinge_with(lambda C, y: C / min(len(y), 100))(),
+        hinge_with(lambda C, y: C * np.where(y > 0, min(sum(y < 0) / sum(y > 0), 10), 1))(),
+        hinge_with(lambda C, y: C, function=lambda H, X: H.expansion("f", rows=X[:50]))(kernel="rbf"),
+        Clipped(),
+    ],
+    ids=["count", "ratio", "centres", "targets"],
+)
+@pytest.mark.parametrize("is_given", [False, True])
+def test_a_cap_that_small_samples_do_not_reach_is_kept(model, is_given):
+    X, y = lopsided()
+    y = 20 * X[:, 0] if isinstance(model, Clipped) else y
+    derivation = model.derivation(*(X, y) * is_given)
+    assert "that the declaration computes" in derivation.statement("dual")
+    wanted = model.primal(X, y).solve(cp.CLARABEL)
+    assert derivation.dual(X, y).solve(cp.CLARABEL) == pytest.approx(wanted, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        hinge_with(lambda C, y: np.clip(C, 0, 5)),
+        hinge_with(lambda C, y: min(float(C), 20)),
+        hinge_with(lambda C, y: max(float(C), 0.001)),
+        hinge_with(lambda C, y: np.minimum(np.full(len(y), C), 20)),
+        hinge_with(lambda C, y: 1, lambda u, C: pinball(u, C) if math.fabs(C) < 0.95 else cp.square(u)),
+        hinge_with(lambda C, y: 1, lambda u, C: pinball(u, max(float(C), -0.99))),
+    ],
+    ids=["clip", "cap", "floor", "array", "branch", "near an end"],
+)
+def test_a_parameter_with_an_unrecorded_cap_or_branch_stays_a_number(declared):
+    assert "valid for C = 0.5" in lines(declared().dual_text())
+
+
+def test_what_only_the_given_data_shows():
+    model, (X, y) = hinge_with(lambda C, y: C / min(len(y), 1200))(), lopsided(1300)
+    assert "0 ≤ λ_i ≤ κ" in lines(model.dual_text(X, y))
+    with pytest.raises(ValueError, match="outside the range"):
+        model.derivation().dual(X, y)
+
+
+def test_a_branch_on_the_number_of_rows_has_no_short_form():
+    model = hinge_with(lambda C, y: C, lambda u, C: cp.pos(u) if u.size < 100 else cp.square(u))()
+    assert "changes with the data" in " ".join(model.dual_text().split())
+
+
+def test_weights_that_are_all_alike_fit_a_derivation_with_weights():
+    X, y, _ = data(ps.PinSVM())
+    derivation = ps.PinSVM().derivation(X, y, np.ones(len(y)))
+    assert "−τC s_i ≤ λ_i ≤ C s_i" in lines(derivation.statement("dual"))
+    assert_solves_alike(ps.PinSVM(), derivation)
+
+
 def test_a_value_at_which_the_general_formula_fails_stays_a_number():
     text = ps.EpsPinSVM(tau=0).dual_text()
     assert "τ = 0" in text and "/τ" not in text and "0 ≤ λ_i ≤ C" in text

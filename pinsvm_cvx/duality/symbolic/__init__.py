@@ -3,6 +3,7 @@
 probes, tracing   call the declaration at several sizes and values of its parameters
 recognition       names each constant of those calls: τ, 1/m, y
 reading           gives the primal as an indexed formula, in the terms of `algebra`
+extremes          holds that reading to large samples and to far values of the parameters
 reduction         eliminates the slacks, which leaves functions of affine expressions
 lagrange          gives the dual and the optimality conditions, with the conjugates of `pieces`
 evaluation        turns any of these formulas into cvxpy, and `checking` holds them to the declared problem

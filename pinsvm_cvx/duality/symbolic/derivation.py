@@ -17,6 +17,7 @@ from pinsvm_cvx.duality.symbolic.checking import Derived, Trial, rule_agrees, tr
 from pinsvm_cvx.duality.symbolic.cone_form import ConeDocument, ConeForm
 from pinsvm_cvx.duality.symbolic.document import Document, Findings
 from pinsvm_cvx.duality.symbolic.evaluation import Evaluator
+from pinsvm_cvx.duality.symbolic.extremes import misread_parameters, misread_sample
 from pinsvm_cvx.duality.symbolic.lagrange import Dualiser
 from pinsvm_cvx.duality.symbolic.probes import CHECKING, READING, Probe, Prober, numbers_of
 from pinsvm_cvx.duality.symbolic.reading import Reader
@@ -91,25 +92,36 @@ def _trials(prober: Prober, known: Recogniser, parts: list[Derived]) -> list[Tri
     return found
 
 
-def _rule(reader: Reader) -> list[Any]:
+def _rule(reader: Reader) -> list[Any] | None:
     probe = reader.known.probes[1]
     if isinstance(probe.statement.rule, Function):
         return [f.at(reader.known.x) for f in reader.functions if f.function(probe) is probe.statement.rule]
     rule = reader.rule()
-    return [e for _, e in rule[1]] if rule and rule_agrees(reader, rule, probe) else []
+    return [e for _, e in rule[1]] if rule and rule_agrees(reader, rule, probe) else None
 
 
-def _findings(prober: Prober, labels: str, steps: dict[str, float]) -> Findings:
-    """The derivation in which the parameters in `steps` are symbols, or as many of them as can be."""
-    if not (probes := prober.for_reading(steps)):
+def _findings(prober: Prober, labels: str, steps: dict[str, float], extremes: tuple[int, ...] = ()) -> Findings:
+    """The derivation in which the parameters in `steps` are symbols, or as many of them as can be.
+
+    The samples in `extremes` contradicted an earlier reading. They are read too, so what they change gets a letter.
+    """
+    if not (probes := prober.for_reading(steps, extremes)):
         raise NoShortForm("the build of its problem changes with the data")
     reader, parts = _derived(probes, labels)
     known = reader.known
     at_fault = letters(known.range.violated(probes[-1]), "parameter")
     if at_fault:  # as τ = 0 is, for a formula that divides by τ
-        return _findings(prober, labels, {key: x for key, x in steps.items() if known.parameters[key] not in at_fault})
+        kept = {key: x for key, x in steps.items() if known.parameters[key] not in at_fault}
+        return _findings(prober, labels, kept, extremes)
+    rule = known.attempted(partial(_rule, reader)) or []
+    if misread := misread_parameters(prober, known):
+        return _findings(prober, labels, {key: x for key, x in steps.items() if key not in misread}, extremes)
+    if (k := misread_sample(prober, known)) is not None:
+        if k in extremes:
+            raise NoShortForm("its formulas change with the size or the scale of the data")
+        return _findings(prober, labels, steps, (*extremes, k))
     held = {name: x for name, x in numbers_of(prober.parameters).items() if name not in steps}
-    return Findings(reader, parts, _rule(reader), held, _trials(prober, known, parts))
+    return Findings(reader, parts, rule, held, _trials(prober, known, parts))
 
 
 def derive(prober: Prober, labels: str) -> Findings | ConeForm:
@@ -226,7 +238,8 @@ class Derivation:
         if held := [name for name, x in values.items() if found.held.get(name, x) != x]:
             raise ValueError(f"This derivation is that of {held[0]} = {found.held[held[0]]:g}. Derive it again.")
         probe = self._prober.at(sample, {name: values.get(name, x) for name, x in known.probes[-1].values.items()})
-        if probe.outline != known.probes[0].outline or known.range.violated(probe) or not known.fits(probe):
+        is_alike = probe.outline == known.probes[0].outline and known.fits(probe)
+        if not is_alike or not known.holds(probe) or known.range.violated(probe):
             raise ValueError(
                 "These values or data are outside the range of this derivation. Derive it again from a model with "
                 "these values, and give it X, y and any weights."

@@ -226,6 +226,7 @@ class Document:
         letters += [x.points for x in letters if x.points] + [
             part for x in letters for part in x.meaning if isinstance(part, Letter)
         ]
+        letters += [x.function.centres for x in letters if x.points and x.function.centres]
         for x in dict.fromkeys(letters):
             if x.meaning:
                 yield x, " is ", *x.meaning

@@ -110,7 +110,9 @@ class LossLetters:
             body = self.body(loss.then(lambda L: getattr(L, "whole", L)))
             named.body, named.whole = (None, body) if is_step else (body, None)
             if isinstance(convex_part(first), PLQ):
-                named.pieces = self._from_body(named.body, loss) or self._from_numbers(named.numeric)
+                named.pieces = self._from_body(named.body, loss) or self.known.attempted(
+                    partial(self._from_numbers, named.numeric)
+                )
             if not named.pieces and not is_step:
                 for parameter in letters([] if body is None else [body], "parameter"):
                     self.known.range.sign(parameter, is_strict=True)  # which may decide the ends of its slopes

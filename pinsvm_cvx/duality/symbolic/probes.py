@@ -24,6 +24,7 @@ from pinsvm_cvx.reporting.errors import CannotRun
 
 Value = TypeVar("Value")
 READING, CHECKING = 4, 4  # so many samples are read, and so many more are kept for the check
+EXTREME = range(READING + CHECKING, READING + CHECKING + 3)  # two large and lopsided samples, and the user's own
 SLOPE = "slope of the subtracted part"  # the name of the Parameter δ in a convex step
 _LONGEST_TUPLE = 9
 
@@ -141,10 +142,15 @@ class Probe:
         return (node for _, root in (*whole.terms, *whole.constraints) for node in nodes(root))
 
     @cached_property
+    def build(self) -> list[Any]:
+        """Equal for two calls whose expressions differ only in their sizes and constants."""
+        return [self.statement.whole.sense, *((type(node), len(node.args)) for node in self.nodes())]
+
+    @cached_property
     def outline(self) -> list[Any]:
         """Equal for two calls that took the same branches and built expressions of the same build."""
         steps = [(step.operation, step.operation in COMPARISONS.values() and bool(step.result)) for step in self.log]
-        return [*steps, *((type(node), len(node.args)) for node in self.nodes())]
+        return [*steps, *self.build]
 
 
 class Prober:
@@ -183,13 +189,13 @@ class Prober:
                 steps[name] = step
         return steps
 
-    def for_reading(self, steps: dict[str, float]) -> list[Probe] | None:
+    def for_reading(self, steps: dict[str, float], extremes: tuple[int, ...]) -> list[Probe] | None:
         """Probes at generic values, of which the first is next to the present ones; and last, one at those."""
         present = {name: float(x) for name, x in numbers_of(self.parameters).items() if name in steps}
         if not (actual := self.like(None, 0, present)):
             return None
         probes = []
-        for k in range(READING):
+        for k in (*range(READING), *extremes):
             for reach in (1.0, 0.3, 0.01) if k else (0.003,):
                 values = {name: x + reach * self.rng.uniform(0.2, 1) * steps[name] for name, x in present.items()}
                 if probe := self.like(actual, k, values):

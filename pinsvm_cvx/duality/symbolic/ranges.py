@@ -67,6 +67,12 @@ class Range:
             e for e, is_strict in self.conditions.items() if not (least[e] > 0 if is_strict else least[e] >= -1e-12)
         ]
 
+    def ends(self, x: Letter) -> set[float]:
+        """Where each condition that is linear in x stops holding, with the other letters left as they are."""
+        slopes = {e: e.diff(x) for e in self.conditions if e.has(x)}
+        roots = [_values(x - e / slope, self.probe) for e, slope in slopes.items() if not slope.has(x)]
+        return {float(end) for root in roots for end in (root.min(), root.max()) if np.isfinite(end)}
+
     def relations(self) -> list[Relation]:
         """An interval for each letter, and the other conditions unless those intervals imply them."""
         ends: dict[Letter, list[tuple[Expr, bool]]] = {}

@@ -14,6 +14,7 @@ import numpy as np
 import sympy as sp
 
 from pinsvm_cvx.duality.symbolic.algebra import ONE, Domain, Expr, Letter, Names, NoShortForm
+from pinsvm_cvx.duality.symbolic.evaluation import Evaluator
 from pinsvm_cvx.duality.symbolic.probes import READING, Each, Probe
 from pinsvm_cvx.duality.symbolic.ranges import Range
 from pinsvm_cvx.duality.symbolic.tracing import COMPARISONS
@@ -24,6 +25,7 @@ from pinsvm_cvx.losses.typesetting import letter_and_index
 _POWERS = [sp.Rational(p) for p in ("1", "-1", "2", "-2", "1/2", "-1/2")]
 _FUNCTIONS = {"sqrt": sp.sqrt, "exp": sp.exp, "log": sp.log, "square": lambda x: x**2}
 _MOST_FACTORS = 16  # among which products of three are tried
+_FAR_ROUNDING = 1e-7  # relative; more digits cancel at far values, and near an end of the range
 _DATA_LETTERS = "z a e h o"
 
 
@@ -34,9 +36,9 @@ def literal(x: float) -> Expr:
     return sp.Rational(ratio) if isclose(ratio, x, rel_tol=1e-11) else sp.Rational(f"{x:.12g}")
 
 
-def are_close(a: Any, b: Any) -> bool:
-    size = 1e-13 * float(np.max(np.abs(b), initial=0, where=np.isfinite(b)))
-    return np.shape(a) == np.shape(b) and bool(np.allclose(a, b, 1e-10, size))
+def are_close(a: Any, b: Any, tolerance: float = 1e-10) -> bool:
+    size = 1e-3 * tolerance * float(np.max(np.abs(b), initial=0, where=np.isfinite(b)))
+    return np.shape(a) == np.shape(b) and bool(np.allclose(a, b, tolerance, size))
 
 
 class Recogniser:
@@ -49,6 +51,7 @@ class Recogniser:
         self.classes: list[Domain] = []
         self.arrays: list[Letter] = []
         self.matrices: list[Letter] = []
+        self._relied_on: list[Callable[[Probe], Any]] = []  # the tests that every probe passed
         self._numbers: list[tuple[Array, Callable[[], Expr]]] = []
         for letter in parameters.values():
             self._know(letter)
@@ -57,7 +60,29 @@ class Recogniser:
         self._take_log()
 
     def everywhere(self, test: Callable[..., Any]) -> bool:
-        return all(test(probe) for probe in self.probes)
+        if passed := all(test(probe) for probe in self.probes):
+            self._relied_on.append(test)
+        return passed
+
+    def attempted(self, read: Callable[[], Any]) -> Any:
+        """The result of a reading. If that is None, nothing rests on the tests that it made."""
+        before = len(self._relied_on)
+        if (found := read()) is None:
+            del self._relied_on[before:]
+        return found
+
+    def holds(self, probe: Probe) -> bool:
+        """Whether a new probe has the same build, and every size, array and number that was recognised in it."""
+        try:
+            return probe.build == self.probes[0].build and all(test(probe) for test in self._relied_on)
+        except (LookupError, ValueError):  # sizes that were alike are no longer
+            return False
+
+    def _rely_on(self, formula: Expr | None, each: Callable[[Probe], Any], domain: Domain = ONE) -> None:
+        if formula is not None:
+            self._relied_on.append(
+                lambda p: are_close(Evaluator(p).vector(formula, domain), np.ravel(each(p)), _FAR_ROUNDING)
+            )
 
     def fits(self, probe: Probe) -> bool:
         """Whether a new probe has no weights, classes or data for which there are no letters."""
@@ -181,6 +206,7 @@ class Recogniser:
             return None
         domain = self._domain("", "coordinates", Each(lambda probe: np.arange(size(probe))), "n l p")
         count = self._formula(self._numbers[-1][0], len(self._numbers) - 1)
+        self._rely_on(count, size)
         if count is not None:
             self._numbers[-1] = self._numbers[-1][0], lambda: count
         domain.size.meaning = ("the length of a vector in the declaration",)
@@ -190,6 +216,7 @@ class Recogniser:
     def number(self, each: Callable[[Probe], Any], or_letter: bool = True) -> Any:
         values = np.array([each(probe) for probe in self.probes], float)
         if (found := self._formula(values, len(self._numbers))) is not None or not or_letter:
+            self._rely_on(found, each)
             return found
         meaning = ("a number that the declaration computes",)
         return self._know(self.names.fresh("kappa", "data", value=each, meaning=meaning))
@@ -216,7 +243,14 @@ class Recogniser:
         return None
 
     def array(self, each: Callable[[Probe], Array], domain: Domain) -> Expr:
-        """A vector on this domain."""
+        """A vector on this domain. Only its formula is relied on: the search for one needs entries that differ."""
+        before = len(self._relied_on)
+        formula = self._array(each, domain)
+        del self._relied_on[before:]
+        self._rely_on(formula, each, domain)
+        return formula
+
+    def _array(self, each: Callable[[Probe], Array], domain: Domain) -> Expr:
         if self.everywhere(lambda probe: are_close(each(probe), np.full(len(each(probe)), each(probe)[0]))):
             return self.number(lambda probe: each(probe)[0])
         if not self.everywhere(lambda probe: np.isfinite(each(probe)).all()):
@@ -289,7 +323,7 @@ class Recogniser:
                 return M
         if domain is self.rows and self.everywhere(lambda probe: are_close(value(probe), dense(probe.sample.X))):
             meaning = "the matrix of the training rows"
-        elif columns is self.rows and self.everywhere(lambda p: np.allclose(value(p).T @ value(p), _gram(p), 0, 1e-9)):
+        elif columns is self.rows and self.everywhere(lambda p: _is_factor(value(p), _gram(p))):
             meaning = "a factor of the kernel matrix: its transpose times itself is that matrix"
         elif columns is domain is self.rows and self.everywhere(lambda probe: are_close(value(probe), _gram(probe))):
             meaning = "the kernel matrix"
@@ -300,6 +334,10 @@ class Recogniser:
 
 def _gram(probe: Probe) -> Array:
     return probe.statement.H.kernel(probe.sample.X, probe.sample.X)
+
+
+def _is_factor(M: Array, K: Array) -> bool:
+    return bool(np.allclose(M.T @ M, K, 0, 1e-9 * max(1.0, np.abs(K).max())))
 
 
 def _applied(function: Callable[..., Expr], arguments: Callable[[], list[Expr | None]]) -> Expr | None:
