@@ -245,12 +245,13 @@ def _by_shared_reading(setting: Setting, sample: Sample, rowwise: Rowwise, start
     fit = solvers.solve(form, setting.options, start)
     w, certificate = fit.solution.w, fit.certificate
     remarks = (*certificate.remarks, *rowwise.notes, *ridge_remarks(form.space.ridge), *remarks_on(form, certificate))
+    y, e = form.y, form.e  # the form itself holds a kernel matrix, which must not outlive the fit
     b = fit.intercept - (0.0 if centre is None else float(centre @ w))
     return Learned(
         [fit],
         replace(certificate, remarks=remarks, rows=sample.rows),
         setting.parameters,
-        lambda: form.y * (form.e - certificate.u),
+        lambda: y * (e - certificate.u),
         form.space.ridge,
         rowwise.loss,
         Single(form.y * fit.solution.lam, b, w if sample.kernel.name == "linear" else None),

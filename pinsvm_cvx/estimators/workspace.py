@@ -128,6 +128,8 @@ class Workspace:
             learned.certificate = learned.certificate.failing(failure)
         if self.is_warm:
             self.last[pair] = learned.fits
+        if hasattr(sample.space, "cache_clear"):  # or every pair's kernel matrix would be kept until the last is fitted
+            sample.space.cache_clear()
         return learned
 
     def _learn(self, setting: Setting, sample: Sample, starts: list[Fit], shared: SharedReadings | None) -> Learned:
