@@ -149,6 +149,10 @@ def test_random_problems_survive_an_independent_audit():
     assert outcomes.count("certified") >= 399
 
 
+def test_the_multipliers_of_a_smooth_loss_are_stored_inside_their_box():
+    assert random_problems.outcome(random_problems.random_case(1126)) == "certified"
+
+
 def test_the_audit_can_refute():
     model = fitted(ps.PinSVM())
     model.intercept_ += 1e-3

@@ -138,6 +138,8 @@ class CurvedNewton(Newton, ABC):
         run, problem = self.run, self.run.problem
         if not self.is_unsmoothed:
             return run.certify(s, w, b)
+        if self.polyline.is_convex:  # store the multipliers that the certificate judges, not a step's overshoot
+            s = np.clip(s, *problem.L.conjugate.domain)
         lam = problem.lam(problem.balanced(s) if self.polyline.is_convex and w is None else s)
         if self.balanced and (total := np.abs(lam).sum()) and not self.polyline.is_convex:
             lam = lam - problem.y * np.abs(lam) * (problem.imbalance(lam)[0] / total)
