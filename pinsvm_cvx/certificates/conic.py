@@ -10,7 +10,7 @@ from pinsvm_cvx.certificates.certificate import Certificate
 from pinsvm_cvx.certificates.declared import evaluated
 from pinsvm_cvx.duality.cones import Cones
 from pinsvm_cvx.duality.conic import ConicProblem
-from pinsvm_cvx.losses.bisection import bisect
+from pinsvm_cvx.losses.convex.bisection import bisect
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.modeling.expressions import Evaluator
 from pinsvm_cvx.modeling.solution import Solution

@@ -8,7 +8,7 @@ import numpy as np
 
 from pinsvm_cvx.checks.jacobians import flat
 from pinsvm_cvx.checks.tape import Step, Tape
-from pinsvm_cvx.losses.bisection import bisect
+from pinsvm_cvx.losses.convex.bisection import bisect
 from pinsvm_cvx.losses.function import Array
 
 _LINEAR = {"Equality": 1, "Zero": 1, "Inequality": 1, "NonPos": 1, "NonNeg": -1}  # the sign of the term in ℓ

@@ -15,9 +15,9 @@ from pinsvm_cvx.checks.settings import call
 from pinsvm_cvx.checks.stationarity import slacks
 from pinsvm_cvx.checks.tape import Step, value_of
 from pinsvm_cvx.losses import Loss
+from pinsvm_cvx.losses.convex.plq import PLQ
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.losses.plq import PLQ
-from pinsvm_cvx.losses.printing import describe
+from pinsvm_cvx.losses.printing.definitions import describe
 
 
 class Part(NamedTuple):

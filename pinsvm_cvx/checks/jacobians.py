@@ -9,8 +9,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse, special
 
-from pinsvm_cvx.losses.expression import RULES, Node
 from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.losses.trees.expression import RULES, Node
 from pinsvm_cvx.runtime import cvxpy_internals
 from pinsvm_cvx.runtime.arrays import dense, floats
 from pinsvm_cvx.runtime.cvxpy_internals import AffAtom

@@ -9,8 +9,8 @@ import cvxpy as cp
 import numpy as np
 
 from pinsvm_cvx.checks.jacobians import Matrix, as_node, flat, groups, is_smooth, jacobians, kind, matrix, places
-from pinsvm_cvx.losses.expression import nonnegative_args
 from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.losses.trees.expression import nonnegative_args
 from pinsvm_cvx.runtime.cvxpy_internals import AffAtom
 
 FLOOR_SHARE = 1e-3  # a variable that is all zeros is judged at this share of its natural unit

@@ -17,7 +17,7 @@ from pinsvm_cvx.certificates.certificate import CONDITIONS, Certificate
 from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.estimators.relative import Relative
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.losses.printing import describe
+from pinsvm_cvx.losses.printing.definitions import describe
 from pinsvm_cvx.reporting.errors import CannotRun, SolverFailure
 from pinsvm_cvx.reporting.text import Report, Table, table
 

@@ -4,9 +4,9 @@ import functools
 import inspect
 from collections.abc import Callable
 
-from pinsvm_cvx.losses.formula import Formula
+from pinsvm_cvx.losses.formulas.formula import Formula
+from pinsvm_cvx.losses.formulas.syntax import parse
 from pinsvm_cvx.losses.loss import Loss, Parameters
-from pinsvm_cvx.losses.syntax import parse
 from pinsvm_cvx.runtime.arguments import number
 
 

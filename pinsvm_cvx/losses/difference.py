@@ -6,9 +6,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinsvm_cvx.losses.curve import Curve, curve_of
-from pinsvm_cvx.losses.expression import Node, call, linear
 from pinsvm_cvx.losses.function import Array, ConvexFunction, NotConic
+from pinsvm_cvx.losses.trees.curve import Curve, curve_of
+from pinsvm_cvx.losses.trees.expression import Node, call, linear
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from pinsvm_cvx.reporting.errors import CannotRun
 if TYPE_CHECKING:
     import cvxpy as cp
 
-    from pinsvm_cvx.losses.curve import Curve
+    from pinsvm_cvx.losses.trees.curve import Curve
 
 Array = NDArray[Any]
 Interval = tuple[float, float]

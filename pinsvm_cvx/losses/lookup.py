@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from pinsvm_cvx import losses
+from pinsvm_cvx.losses.formulas.syntax import normal_name, parse, terms
 from pinsvm_cvx.losses.loss import Loss
-from pinsvm_cvx.losses.syntax import normal_name, parse, terms
 
 CATALOGUE = {name: getattr(losses, name) for name in losses.__all__ if name != "Loss"}
 

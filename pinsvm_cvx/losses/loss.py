@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinsvm_cvx.losses import plq
-from pinsvm_cvx.losses.convex_curve import ConvexCurve
+from pinsvm_cvx.losses.convex import plq
+from pinsvm_cvx.losses.convex.convex_curve import ConvexCurve
 from pinsvm_cvx.losses.difference import Difference
-from pinsvm_cvx.losses.expression import Node, U, call, linear
-from pinsvm_cvx.losses.formula import Formula
+from pinsvm_cvx.losses.formulas.formula import Formula
+from pinsvm_cvx.losses.formulas.syntax import number_term
 from pinsvm_cvx.losses.function import Array, ConvexFunction, Interval
-from pinsvm_cvx.losses.syntax import number_term
+from pinsvm_cvx.losses.trees.expression import Node, U, call, linear
 from pinsvm_cvx.runtime.arguments import number
 
 if TYPE_CHECKING:
@@ -155,7 +155,7 @@ class Loss:
         >>> ps.Loss.from_cvxpy(lambda u: cp.huber(u, 1)).slopes
         (-2.0, 2.0)
         """
-        from pinsvm_cvx.losses.conic import Conic
+        from pinsvm_cvx.losses.convex.conic import Conic
 
         return cls(Conic.from_callable(expression), name)
 
@@ -289,7 +289,7 @@ class Loss:
         ValueError
             For a conjugate of which no closed form is found.
         """
-        from pinsvm_cvx.losses import symbolic
+        from pinsvm_cvx.losses.printing import symbolic
 
         x = symbolic.real("s" if self._is_conjugate else "u")
         if not self.formula:
@@ -400,7 +400,7 @@ class Loss:
         return self.formula.joined(operator, other.formula) if self.formula and other.formula else None
 
     def _written(self, latex: bool) -> str:
-        from pinsvm_cvx.losses.printing import formula, in_symbols
+        from pinsvm_cvx.losses.printing.definitions import formula, in_symbols
 
         if self.formula and self.formula.is_printed:
             return in_symbols(self.formula, self.domain, latex)

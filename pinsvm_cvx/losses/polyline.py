@@ -7,12 +7,12 @@ from math import inf, isfinite
 
 import numpy as np
 
-from pinsvm_cvx.losses import smooth
-from pinsvm_cvx.losses.curve import Curve
 from pinsvm_cvx.losses.difference import Difference
-from pinsvm_cvx.losses.expression import Node
 from pinsvm_cvx.losses.function import Array, ConvexFunction
-from pinsvm_cvx.losses.roots import inside
+from pinsvm_cvx.losses.trees import smooth
+from pinsvm_cvx.losses.trees.curve import Curve
+from pinsvm_cvx.losses.trees.expression import Node
+from pinsvm_cvx.losses.trees.roots import inside
 
 _GAP = 1e-9  # the relative duality gap that a segment's error may cause
 _DISTANCES = np.r_[

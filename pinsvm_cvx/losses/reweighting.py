@@ -9,11 +9,11 @@ from math import inf
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinsvm_cvx.losses import smooth
-from pinsvm_cvx.losses.convexity import function_of, is_convex
-from pinsvm_cvx.losses.curve import Curve, curve_of
-from pinsvm_cvx.losses.expression import Node, U, linear, substitute
+from pinsvm_cvx.losses.formulas.convexity import function_of, is_convex
 from pinsvm_cvx.losses.function import Array, ConvexFunction
+from pinsvm_cvx.losses.trees import smooth
+from pinsvm_cvx.losses.trees.curve import Curve, curve_of
+from pinsvm_cvx.losses.trees.expression import Node, U, linear, substitute
 
 _INNER = Node("variable", (), "inner")
 

@@ -20,8 +20,8 @@ import numpy as np
 
 from pinsvm_cvx.kernels import Space
 from pinsvm_cvx.kernels.functions import Matrix
+from pinsvm_cvx.losses.convex.plq import from_pieces
 from pinsvm_cvx.losses.function import EPS, Array, ConvexFunction
-from pinsvm_cvx.losses.plq import from_pieces
 from pinsvm_cvx.modeling.affine import all_of
 from pinsvm_cvx.reporting.errors import NoSolution
 from pinsvm_cvx.runtime.caching import cached_property

@@ -10,10 +10,10 @@ from math import inf, sqrt
 import numpy as np
 from scipy import sparse
 
-from pinsvm_cvx.losses.conic import Conic
-from pinsvm_cvx.losses.expression import Node, U, affine, linear, summands
+from pinsvm_cvx.losses.convex.conic import Conic
 from pinsvm_cvx.losses.function import EPS, Array, Piece
 from pinsvm_cvx.losses.loss import Loss
+from pinsvm_cvx.losses.trees.expression import Node, U, affine, linear, summands
 from pinsvm_cvx.modeling.affine import (
     Affine,
     Numbers,

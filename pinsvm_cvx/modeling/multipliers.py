@@ -12,9 +12,9 @@ from math import inf
 import numpy as np
 
 from pinsvm_cvx.losses.difference import Difference
-from pinsvm_cvx.losses.expression import Node
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.loss import Loss
+from pinsvm_cvx.losses.trees.expression import Node
 from pinsvm_cvx.modeling.affine import Linear, Numbers, Unknown, adjoint, take
 from pinsvm_cvx.modeling.formulas import loss_of
 from pinsvm_cvx.modeling.rows import Placement

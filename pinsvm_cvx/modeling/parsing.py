@@ -8,8 +8,8 @@ import cvxpy as cp
 import numpy as np
 
 from pinsvm_cvx.losses.atom import LossAtom
-from pinsvm_cvx.losses.expression import Node
-from pinsvm_cvx.losses.tracing import node_of
+from pinsvm_cvx.losses.convex.tracing import node_of
+from pinsvm_cvx.losses.trees.expression import Node
 from pinsvm_cvx.modeling.affine import Affine, Selection, Unknown, Unreadable, broadcast, linear_maps, reduced_entries
 from pinsvm_cvx.modeling.expressions import constant
 from pinsvm_cvx.modeling.formulas import MOST_KINDS, Call, Formula

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from pinsvm_cvx.losses.difference import Difference
-from pinsvm_cvx.losses.expression import U
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.loss import Loss
+from pinsvm_cvx.losses.trees.expression import U
 from pinsvm_cvx.modeling.affine import (
     Affine,
     Numbers,

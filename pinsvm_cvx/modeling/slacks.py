@@ -9,7 +9,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from pinsvm_cvx.losses.expression import Node, linear
+from pinsvm_cvx.losses.trees.expression import Node, linear
 from pinsvm_cvx.modeling.affine import (
     Affine,
     Numbers,

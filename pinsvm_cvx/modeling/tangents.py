@@ -6,8 +6,8 @@ import cvxpy as cp
 import numpy as np
 
 from pinsvm_cvx.losses.atom import LossAtom
-from pinsvm_cvx.losses.convexity import difference_of
 from pinsvm_cvx.losses.difference import Difference
+from pinsvm_cvx.losses.formulas.convexity import difference_of
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.modeling.expressions import Evaluator
 

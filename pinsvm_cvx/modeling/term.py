@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import cvxpy as cp
 
-from pinsvm_cvx.losses.expression import Node
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.loss import Loss
+from pinsvm_cvx.losses.trees.expression import Node
 from pinsvm_cvx.modeling.affine import (
     Affine,
     Numbers,

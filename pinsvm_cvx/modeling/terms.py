@@ -10,7 +10,7 @@ import numpy as np
 from cvxpy.constraints import Equality, Inequality, NonNeg, Zero
 
 from pinsvm_cvx.kernels.spaces import pivoted_cholesky
-from pinsvm_cvx.losses.expression import Node, U, linear
+from pinsvm_cvx.losses.trees.expression import Node, U, linear
 from pinsvm_cvx.modeling.affine import (
     Affine,
     Numbers,

@@ -10,8 +10,8 @@ import numpy as np
 
 from pinsvm_cvx.kernels.spaces import pivoted_cholesky
 from pinsvm_cvx.losses import Loss
-from pinsvm_cvx.losses.bisection import bisect
-from pinsvm_cvx.losses.plq import PLQ
+from pinsvm_cvx.losses.convex.bisection import bisect
+from pinsvm_cvx.losses.convex.plq import PLQ
 from pinsvm_cvx.reporting.errors import SolverFailure
 from pinsvm_cvx.theory.finding import Finding
 from pinsvm_cvx.theory.risk import largest_answer

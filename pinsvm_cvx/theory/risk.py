@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import isotonic_regression
 
 from pinsvm_cvx.losses import Loss
-from pinsvm_cvx.losses.bisection import bisect
+from pinsvm_cvx.losses.convex.bisection import bisect
 from pinsvm_cvx.losses.function import EPS, Array
 from pinsvm_cvx.theory.shapes import breaks, has_lost_digits
 

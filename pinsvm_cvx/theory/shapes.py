@@ -5,9 +5,9 @@ from math import inf, isfinite
 import numpy as np
 
 from pinsvm_cvx.losses import Loss
+from pinsvm_cvx.losses.convex.plq import PLQ
 from pinsvm_cvx.losses.difference import Difference
 from pinsvm_cvx.losses.function import Array, ConvexFunction
-from pinsvm_cvx.losses.plq import PLQ
 
 
 def pinball_slopes(loss: Loss) -> tuple[float, float] | None:

@@ -14,8 +14,8 @@ from sklearn.datasets import make_moons
 from sklearn.linear_model import LogisticRegression
 
 import pinsvm_cvx as ps
-from pinsvm_cvx.losses.conic import Conic
-from pinsvm_cvx.losses.plq import PLQ
+from pinsvm_cvx.losses.convex.conic import Conic
+from pinsvm_cvx.losses.convex.plq import PLQ
 
 from_cvxpy = ps.Loss.from_cvxpy
 inf = np.inf

@@ -19,10 +19,10 @@ from sklearn.model_selection import GridSearchCV
 import pinsvm_cvx as ps
 from pinsvm_cvx import losses
 from pinsvm_cvx.experiments.specs import parse_loss
+from pinsvm_cvx.losses.convex.plq import PLQ
+from pinsvm_cvx.losses.formulas.syntax import FormulaError
 from pinsvm_cvx.losses.function import NotConic
 from pinsvm_cvx.losses.lookup import CATALOGUE, from_text, split_settings
-from pinsvm_cvx.losses.plq import PLQ
-from pinsvm_cvx.losses.syntax import FormulaError
 
 formula = ps.Loss.from_formula
 U = np.linspace(-5, 5, 201) + 0.003

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pinsvm_cvx as ps
-from pinsvm_cvx.losses import enclosures, smooth
-from pinsvm_cvx.losses.curve import Curve, curve_of
-from pinsvm_cvx.losses.formula import Formula
+from pinsvm_cvx.losses.formulas.formula import Formula
+from pinsvm_cvx.losses.trees import enclosures, smooth
+from pinsvm_cvx.losses.trees.curve import Curve, curve_of
 
 formula = ps.Loss.from_formula
 

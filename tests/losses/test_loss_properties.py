@@ -14,8 +14,8 @@ from sklearn.datasets import make_blobs
 from sklearn.model_selection import GridSearchCV
 
 import pinsvm_cvx as ps
+from pinsvm_cvx.losses.convex.plq import PLQ
 from pinsvm_cvx.losses.lookup import CATALOGUE
-from pinsvm_cvx.losses.plq import PLQ
 
 U = np.linspace(-5, 5, 201)
 X, y = make_blobs([14, 16], centers=[[-1, -1], [1, 1]], cluster_std=1.5, random_state=0)

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import sympy as sp
 
-from pinsvm_cvx.losses.typesetting import letter_and_index
+from pinsvm_cvx.losses.printing.typesetting import letter_and_index
 
 Expr: TypeAlias = sp.Expr
 T = sp.Dummy("t")  # the argument of a function of one number

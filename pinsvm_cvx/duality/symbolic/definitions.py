@@ -15,7 +15,7 @@ from pinsvm_cvx.duality.symbolic.conditions import Implication
 from pinsvm_cvx.duality.symbolic.layout import Math, Row, labelled
 from pinsvm_cvx.duality.symbolic.pieces import Pieces
 from pinsvm_cvx.duality.symbolic.rendering import Writer
-from pinsvm_cvx.losses.printing import formula
+from pinsvm_cvx.losses.printing.definitions import formula
 
 
 class Definitions:

@@ -26,7 +26,7 @@ from pinsvm_cvx.duality.symbolic.probes import CHECKING, READING, Probe, Prober,
 from pinsvm_cvx.duality.symbolic.reading import Reader
 from pinsvm_cvx.duality.symbolic.recognition import Recogniser
 from pinsvm_cvx.duality.symbolic.reduction import Reducer
-from pinsvm_cvx.losses.typesetting import letter_and_index
+from pinsvm_cvx.losses.printing.typesetting import letter_and_index
 from pinsvm_cvx.modeling.explicit import Explicit
 from pinsvm_cvx.modeling.functions import Function
 from pinsvm_cvx.modeling.sample import Sample

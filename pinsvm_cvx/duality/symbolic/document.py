@@ -13,7 +13,7 @@ from pinsvm_cvx.duality.symbolic.definitions import Definitions
 from pinsvm_cvx.duality.symbolic.layout import Block, Display, Grid, Heading, Math, Paragraph, Row, labelled, listed
 from pinsvm_cvx.duality.symbolic.rendering import NEW, Writer
 from pinsvm_cvx.duality.symbolic.steps import Steps
-from pinsvm_cvx.losses.typesetting import letter_and_index
+from pinsvm_cvx.losses.printing.typesetting import letter_and_index
 
 
 def check_blocks(trials: list[Trial], write: Writer, symbols: dict[str, Math] | None = None) -> list[Block]:

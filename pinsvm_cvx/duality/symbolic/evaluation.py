@@ -16,7 +16,7 @@ from scipy import special
 from pinsvm_cvx.duality.symbolic import algebra as al
 from pinsvm_cvx.duality.symbolic.algebra import ONE, Domain, Expr, Letter, Problem, Relation
 from pinsvm_cvx.duality.symbolic.probes import Probe
-from pinsvm_cvx.losses import plq
+from pinsvm_cvx.losses.convex import plq
 from pinsvm_cvx.losses.function import ConvexFunction
 
 _ENTRYWISE: dict[type, tuple[Callable[..., Any], Callable[..., Any]]] = {  # in cvxpy and in NumPy

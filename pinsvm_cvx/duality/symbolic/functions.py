@@ -16,9 +16,9 @@ from pinsvm_cvx.duality.symbolic.pieces import Named, NotPiecewise, Piece, Piece
 from pinsvm_cvx.duality.symbolic.probes import READING, Each, Probe, Substitute, convex_part
 from pinsvm_cvx.duality.symbolic.recognition import Recogniser, literal
 from pinsvm_cvx.losses import Loss
+from pinsvm_cvx.losses.convex.plq import PLQ
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.losses.plq import PLQ
-from pinsvm_cvx.losses.symbolic import of_term, real
+from pinsvm_cvx.losses.printing.symbolic import of_term, real
 from pinsvm_cvx.modeling.basis import cross
 from pinsvm_cvx.modeling.functions import Function
 from pinsvm_cvx.runtime.arrays import dense

@@ -14,8 +14,9 @@ import cvxpy as cp
 import numpy as np
 
 from pinsvm_cvx.duality.symbolic.tracing import COMPARISONS, Step, Traced
-from pinsvm_cvx.losses import Loss, plq
+from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.losses.atom import LossAtom
+from pinsvm_cvx.losses.convex import plq
 from pinsvm_cvx.losses.difference import Difference
 from pinsvm_cvx.losses.function import ConvexFunction
 from pinsvm_cvx.modeling.declaration import Declaration

@@ -19,7 +19,7 @@ from pinsvm_cvx.duality.symbolic.probes import READING, Each, Probe
 from pinsvm_cvx.duality.symbolic.ranges import Range
 from pinsvm_cvx.duality.symbolic.tracing import COMPARISONS
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.losses.typesetting import letter_and_index
+from pinsvm_cvx.losses.printing.typesetting import letter_and_index
 from pinsvm_cvx.runtime.arrays import dense
 
 _POWERS = [sp.Rational(p) for p in ("1", "-1", "2", "-2", "1/2", "-1/2")]

@@ -10,8 +10,8 @@ import sympy as sp
 
 from pinsvm_cvx.duality.symbolic import algebra as al
 from pinsvm_cvx.duality.symbolic.algebra import ONE, Domain, Expr, Letter, Relation
-from pinsvm_cvx.losses.notation import Notation
-from pinsvm_cvx.losses.typesetting import GREEK
+from pinsvm_cvx.losses.printing.notation import Notation
+from pinsvm_cvx.losses.printing.typesetting import GREEK
 from pinsvm_cvx.reporting.text import latex_text, terminal_text
 
 NEW = "new"  # in the place of an index: the point x at which a function is evaluated

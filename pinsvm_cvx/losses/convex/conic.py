@@ -11,10 +11,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinsvm_cvx.losses.bisection import bisect
-from pinsvm_cvx.losses.curve import Curve, curve_of
-from pinsvm_cvx.losses.entropies import Entropy
-from pinsvm_cvx.losses.expression import (
+from pinsvm_cvx.losses.convex.bisection import bisect
+from pinsvm_cvx.losses.convex.entropies import Entropy
+from pinsvm_cvx.losses.convex.piecewise import as_plq
+from pinsvm_cvx.losses.convex.plq import PLQ
+from pinsvm_cvx.losses.convex.slope_graph import FAR, SlopeGraph
+from pinsvm_cvx.losses.function import EPS, Array, ConvexFunction, Interval
+from pinsvm_cvx.losses.trees.curve import Curve, curve_of
+from pinsvm_cvx.losses.trees.expression import (
     Node,
     U,
     affine,
@@ -27,10 +31,6 @@ from pinsvm_cvx.losses.expression import (
     to_cvxpy,
     value,
 )
-from pinsvm_cvx.losses.function import EPS, Array, ConvexFunction, Interval
-from pinsvm_cvx.losses.piecewise import as_plq
-from pinsvm_cvx.losses.plq import PLQ
-from pinsvm_cvx.losses.slope_graph import FAR, SlopeGraph
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -50,7 +50,7 @@ class Conic(ConvexFunction):
     @staticmethod
     def from_callable(function: Callable[[cp.Expression], cp.Expression]) -> ConvexFunction:
         """What `function` does to a cvxpy vector at this moment: a PLQ if it is one, or else a Conic."""
-        from pinsvm_cvx.losses.tracing import trace
+        from pinsvm_cvx.losses.convex.tracing import trace
 
         return Conic.from_tree(trace(function))
 

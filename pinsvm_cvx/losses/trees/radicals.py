@@ -12,10 +12,10 @@ from math import inf, isfinite
 
 import numpy as np
 
-from pinsvm_cvx.losses import smooth
-from pinsvm_cvx.losses.enclosures import NOISE
-from pinsvm_cvx.losses.expression import Node, U, affine, linear
-from pinsvm_cvx.losses.smooth import product, raised
+from pinsvm_cvx.losses.trees import smooth
+from pinsvm_cvx.losses.trees.enclosures import NOISE
+from pinsvm_cvx.losses.trees.expression import Node, U, affine, linear
+from pinsvm_cvx.losses.trees.smooth import product, raised
 
 _DEGREE = 16  # so that the series reaches to where g has most of its digits again
 _WIDTHS = 2.0 ** np.arange(4, -40, -1)  # that are tried for the part on which the series stands for g

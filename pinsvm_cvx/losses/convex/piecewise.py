@@ -4,9 +4,9 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from pinsvm_cvx.losses import plq
-from pinsvm_cvx.losses.expression import Node
+from pinsvm_cvx.losses.convex import plq
 from pinsvm_cvx.losses.function import EPS, Array
+from pinsvm_cvx.losses.trees.expression import Node
 
 Pieces = tuple[Array, Array]  # the breaks, and a row (a, b, c) for each piece that they part
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from math import inf, isclose
 
-from pinsvm_cvx.losses.expression import Node, summands
 from pinsvm_cvx.losses.function import Interval
+from pinsvm_cvx.losses.trees.expression import Node, summands
 
 # Each symbol as text and as LaTeX.
 _SYMBOLS = {

@@ -7,11 +7,11 @@ from math import isfinite, nan
 
 import numpy as np
 
-from pinsvm_cvx.losses import smooth
-from pinsvm_cvx.losses.enclosures import NOISE, Bounds, by_intervals, refined
-from pinsvm_cvx.losses.expression import Node, affine
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.losses.smooth import derivative
+from pinsvm_cvx.losses.trees import smooth
+from pinsvm_cvx.losses.trees.enclosures import NOISE, Bounds, by_intervals, refined
+from pinsvm_cvx.losses.trees.expression import Node, affine
+from pinsvm_cvx.losses.trees.smooth import derivative
 
 MOST_BREAKS = 200
 TOO_MANY = f"The loss has more than {MOST_BREAKS} pieces, or pieces too close together to be found."

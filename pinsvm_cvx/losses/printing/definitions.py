@@ -3,16 +3,16 @@
 from math import inf
 from typing import cast
 
-from pinsvm_cvx.losses import typesetting
-from pinsvm_cvx.losses.conic import Conic, Conjugate
-from pinsvm_cvx.losses.convex_curve import ConvexCurve
+from pinsvm_cvx.losses.convex.conic import Conic, Conjugate
+from pinsvm_cvx.losses.convex.convex_curve import ConvexCurve
+from pinsvm_cvx.losses.convex.plq import PLQ
 from pinsvm_cvx.losses.difference import Difference
-from pinsvm_cvx.losses.expression import Node, linear
-from pinsvm_cvx.losses.formula import Formula
+from pinsvm_cvx.losses.formulas.formula import Formula
 from pinsvm_cvx.losses.function import ConvexFunction, Interval, Piece
-from pinsvm_cvx.losses.notation import Notation
-from pinsvm_cvx.losses.plq import PLQ
-from pinsvm_cvx.losses.smooth import nodes
+from pinsvm_cvx.losses.printing import typesetting
+from pinsvm_cvx.losses.printing.notation import Notation
+from pinsvm_cvx.losses.trees.expression import Node, linear
+from pinsvm_cvx.losses.trees.smooth import nodes
 
 _Part = tuple[ConvexFunction, str, str]  # a function that a formula refers to, its symbol and its variable
 
@@ -107,7 +107,7 @@ def _solved(L: Conic, x: str, write: Notation) -> list[tuple[str, str]]:
     """The cases of the conjugate, if L comes from a formula and SymPy can invert its slope."""
     if not any(isinstance(node.data, ConvexCurve) for node in nodes(L.tree)):
         return []
-    from pinsvm_cvx.losses import symbolic
+    from pinsvm_cvx.losses.printing import symbolic
 
     cases = symbolic.conjugate_cases(L, symbolic.real(x))
     return [(symbolic.written(body, write.latex), write.interval(ends, x)) for body, ends in cases]

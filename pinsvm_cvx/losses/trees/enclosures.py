@@ -18,9 +18,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from pinsvm_cvx.losses import smooth
-from pinsvm_cvx.losses.expression import Node, summands
 from pinsvm_cvx.losses.function import EPS, Array
+from pinsvm_cvx.losses.trees import smooth
+from pinsvm_cvx.losses.trees.expression import Node, summands
 
 NOISE = 16  # times the error bound of one value: interpolation adds up the errors of all its points
 _POINTS = chebyshev.chebpts1(18)  # with this disc, they leave an error as small as round-off

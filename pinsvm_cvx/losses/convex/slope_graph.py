@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pinsvm_cvx.losses.bisection import bisect
+from pinsvm_cvx.losses.convex.bisection import bisect
 from pinsvm_cvx.losses.function import EPS, Array
-from pinsvm_cvx.losses.roots import grid
+from pinsvm_cvx.losses.trees.roots import grid
 
 if TYPE_CHECKING:
-    from pinsvm_cvx.losses.conic import Conic
+    from pinsvm_cvx.losses.convex.conic import Conic
 
 FAR = 1e150  # searches end here, where squares do not yet overflow
 _SECANT_STEPS = 8  # four or five reach round-off from a cell of the table

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 
-from pinsvm_cvx.losses.notation import Notation
-from pinsvm_cvx.losses.syntax import Term
+from pinsvm_cvx.losses.formulas.syntax import Term
+from pinsvm_cvx.losses.printing.notation import Notation
 from pinsvm_cvx.reporting.text import latex_text
 
 _GREEK = (

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from pinsvm_cvx.losses.conic import Conic, Conjugate
+from pinsvm_cvx.losses.convex.conic import Conic, Conjugate
 from pinsvm_cvx.losses.difference import Difference
-from pinsvm_cvx.losses.expression import Node, affine, summands
+from pinsvm_cvx.losses.formulas.syntax import Term
 from pinsvm_cvx.losses.function import ConvexFunction, Interval
-from pinsvm_cvx.losses.roots import grid, roots
-from pinsvm_cvx.losses.smooth import derivative
-from pinsvm_cvx.losses.syntax import Term
+from pinsvm_cvx.losses.trees.expression import Node, affine, summands
+from pinsvm_cvx.losses.trees.roots import grid, roots
+from pinsvm_cvx.losses.trees.smooth import derivative
 
 Case = tuple[sp.Expr, Interval]  # a formula, and the interval on which it holds
 _LARGEST_EXACT_POWER = 64  # SymPy multiplies out (2·u)^p

@@ -7,8 +7,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from pinsvm_cvx.losses.expression import RULES, Node, U, linear, nonnegative_args, substitute
 from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.losses.trees.expression import RULES, Node, U, linear, nonnegative_args, substitute
 from pinsvm_cvx.runtime.arrays import dense
 from pinsvm_cvx.runtime.cvxpy_internals import AddExpression, AffAtom, AxisAtom, DivExpression, MulExpression
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pinsvm_cvx.losses.expression import Node, U, affine, linear, summands
 from pinsvm_cvx.losses.function import EPS, Array
+from pinsvm_cvx.losses.trees.expression import Node, U, affine, linear, summands
 
 
 class Entropy(NamedTuple):

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinsvm_cvx.losses import smooth
-from pinsvm_cvx.losses.conic import Conic
-from pinsvm_cvx.losses.curve import Curve, curve_of
-from pinsvm_cvx.losses.expression import Node, U, affine, call, linear, summands, to_cvxpy
+from pinsvm_cvx.losses.convex.conic import Conic
 from pinsvm_cvx.losses.function import EPS, Array, NotConic
-from pinsvm_cvx.losses.roots import grid, sample
-from pinsvm_cvx.losses.smooth import constant, quadratic
+from pinsvm_cvx.losses.trees import smooth
+from pinsvm_cvx.losses.trees.curve import Curve, curve_of
+from pinsvm_cvx.losses.trees.expression import Node, U, affine, call, linear, summands, to_cvxpy
+from pinsvm_cvx.losses.trees.roots import grid, sample
+from pinsvm_cvx.losses.trees.smooth import constant, quadratic
 
 if TYPE_CHECKING:
     import cvxpy as cp

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from pinsvm_cvx.losses.expression import Node, linear, summands
 from pinsvm_cvx.losses.function import EPS, Array
+from pinsvm_cvx.losses.trees.expression import Node, linear, summands
 
 ACCURACY = 1e-10  # of a value, relative to the larger of itself and the loss's scale
 _LEAST_ACCURACY = 1e-6  # a value that cannot be had to this accuracy is NaN

@@ -9,15 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from pinsvm_cvx.losses import smooth
-from pinsvm_cvx.losses.convexity import function_of
-from pinsvm_cvx.losses.curve import Curve, curve_of, is_singular_at_zero
 from pinsvm_cvx.losses.difference import Difference
-from pinsvm_cvx.losses.expression import Node, U, linear, summands
-from pinsvm_cvx.losses.function import ConvexFunction
-from pinsvm_cvx.losses.roots import inside, sign_between
-from pinsvm_cvx.losses.smooth import apply, as_constant, constant, minus, product, raised
-from pinsvm_cvx.losses.syntax import (
+from pinsvm_cvx.losses.formulas.convexity import function_of
+from pinsvm_cvx.losses.formulas.syntax import (
     FormulaError,
     Term,
     error_at,
@@ -27,6 +21,12 @@ from pinsvm_cvx.losses.syntax import (
     terms,
     with_symbols,
 )
+from pinsvm_cvx.losses.function import ConvexFunction
+from pinsvm_cvx.losses.trees import smooth
+from pinsvm_cvx.losses.trees.curve import Curve, curve_of, is_singular_at_zero
+from pinsvm_cvx.losses.trees.expression import Node, U, linear, summands
+from pinsvm_cvx.losses.trees.roots import inside, sign_between
+from pinsvm_cvx.losses.trees.smooth import apply, as_constant, constant, minus, product, raised
 from pinsvm_cvx.runtime.arguments import number
 
 CONSTANTS = {"pi": pi, "π": pi, "e": e}

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinsvm_cvx.losses import smooth
-from pinsvm_cvx.losses.expression import Node, U, affine, linear, substitute, summands
 from pinsvm_cvx.losses.function import EPS, Array, Interval
-from pinsvm_cvx.losses.radicals import power_between
-from pinsvm_cvx.losses.roots import MOST_BREAKS, TOO_MANY, grid, inside, landmarks, roots, sample, sign_between
-from pinsvm_cvx.losses.smooth import apply, constant, derivative, minus, product, raised
+from pinsvm_cvx.losses.trees import smooth
+from pinsvm_cvx.losses.trees.expression import Node, U, affine, linear, substitute, summands
+from pinsvm_cvx.losses.trees.radicals import power_between
+from pinsvm_cvx.losses.trees.roots import MOST_BREAKS, TOO_MANY, grid, inside, landmarks, roots, sample, sign_between
+from pinsvm_cvx.losses.trees.smooth import apply, constant, derivative, minus, product, raised
 
 _ACCURACIES = (smooth.ACCURACY, smooth.ACCURACY, 1e-8)  # of values, slopes and curvatures
 _BLOCK = 8192  # entries whose intermediate results stay in the processor's cache

@@ -8,15 +8,15 @@ from math import inf
 
 import numpy as np
 
-from pinsvm_cvx.losses import plq
-from pinsvm_cvx.losses.convex_curve import ConvexCurve
-from pinsvm_cvx.losses.curve import Curve, Stretch
+from pinsvm_cvx.losses.convex import plq
+from pinsvm_cvx.losses.convex.convex_curve import ConvexCurve
 from pinsvm_cvx.losses.difference import Difference
-from pinsvm_cvx.losses.enclosures import NOISE, refined
-from pinsvm_cvx.losses.expression import Node, U, linear
 from pinsvm_cvx.losses.function import Array, ConvexFunction
-from pinsvm_cvx.losses.roots import cover, inside, sign_between, sign_changes
-from pinsvm_cvx.losses.smooth import constant, estimate, minus, quadratic, raised
+from pinsvm_cvx.losses.trees.curve import Curve, Stretch
+from pinsvm_cvx.losses.trees.enclosures import NOISE, refined
+from pinsvm_cvx.losses.trees.expression import Node, U, linear
+from pinsvm_cvx.losses.trees.roots import cover, inside, sign_between, sign_changes
+from pinsvm_cvx.losses.trees.smooth import constant, estimate, minus, quadratic, raised
 
 # A stretch's curvature is rounded up to one of these shares of its peak. More levels give a closer bound and so
 # fewer convex steps, but more pieces in each.

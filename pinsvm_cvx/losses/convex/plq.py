@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinsvm_cvx.losses.curve import Curve
-from pinsvm_cvx.losses.expression import U, linear
 from pinsvm_cvx.losses.function import EPS, Array, ConvexFunction, Interval, Piece
-from pinsvm_cvx.losses.smooth import raised
+from pinsvm_cvx.losses.trees.curve import Curve
+from pinsvm_cvx.losses.trees.expression import U, linear
+from pinsvm_cvx.losses.trees.smooth import raised
 
 if TYPE_CHECKING:
     import cvxpy as cp

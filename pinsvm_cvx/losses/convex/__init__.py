@@ -1,0 +1,1 @@
+"""The kinds of `ConvexFunction`: piecewise quadratic (`plq`), written in cvxpy (`conic`), and from a formula."""

@@ -1,0 +1,1 @@
+"""Losses and their conjugates as text, as LaTeX and in SymPy."""
