@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import is_regressor
 from threadpoolctl import threadpool_limits
 
-from pinsvm_cvx.experiments.specs import GALLERY
+from pinsvm_cvx.cli.specs import GALLERY
 
 # The first size, the factor to the next, and the processor seconds after which no larger one is tried.
 STEPS = {"rbf": (250, 2, 1.5), "linear": (1000, 4, 2.0)}

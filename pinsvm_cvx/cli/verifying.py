@@ -9,10 +9,10 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.datasets import load_breast_cancer, load_diabetes
 
 from pinsvm_cvx.checks.verification import Verification, verify, with_binding_bound
+from pinsvm_cvx.cli.specs import parse_model, parse_value
 from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.estimators.base import Model
-from pinsvm_cvx.experiments import fit_data
-from pinsvm_cvx.experiments.specs import parse_model, parse_value
+from pinsvm_cvx.experiments.trials import fit_data
 from pinsvm_cvx.formulations import RMM, RRMM
 from pinsvm_cvx.reporting.escaping import terminal_text
 

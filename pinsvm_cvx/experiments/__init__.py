@@ -1,4 +1,7 @@
-"""Data sets, noise, tuning and repeated, paired trials."""
+"""Comparing models: `compare` is in `engine`, its result in `results`, and the papers' data and noise beside them.
+
+The subpackages import only from those before them: trials, store, tuning, statistics, running, report.
+"""
 
 import lazy_loader
 

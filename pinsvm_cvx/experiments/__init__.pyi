@@ -1,11 +1,11 @@
 from . import noise as noise
 from . import synthetic as synthetic
 from .engine import compare as compare
-from .lssvm import LSSVM as LSSVM
-from .nested import Nested as Nested
 from .reexports import Dataset as Dataset
 from .reexports import Latex as Latex
 from .reexports import load_dataset as load_dataset
 from .reexports import read_data as read_data
 from .results import Comparison as Comparison
-from .splits import Noise as Noise
+from .trials.splits import Noise as Noise
+from .tuning.lssvm import LSSVM as LSSVM
+from .tuning.nested import Nested as Nested

@@ -14,18 +14,18 @@ from rich.progress import MofNCompleteColumn, Progress
 from sklearn.exceptions import FitFailedWarning
 
 from pinsvm_cvx.data.datasets import Scaling
-from pinsvm_cvx.experiments.fingerprint import fingerprint, versions
-from pinsvm_cvx.experiments.imports import temporary_imports
-from pinsvm_cvx.experiments.inputs import named_models
-from pinsvm_cvx.experiments.jobs import Job, Record
-from pinsvm_cvx.experiments.layout import Layout
 from pinsvm_cvx.experiments.results import Comparison
-from pinsvm_cvx.experiments.settings import check_count
-from pinsvm_cvx.experiments.splits import Draw, Noise, derive_seed
-from pinsvm_cvx.experiments.store import Store
-from pinsvm_cvx.experiments.tasks import task_of
-from pinsvm_cvx.experiments.trial import Measure
-from pinsvm_cvx.experiments.workers import Runner, runner
+from pinsvm_cvx.experiments.running.inputs import named_models
+from pinsvm_cvx.experiments.running.jobs import Job
+from pinsvm_cvx.experiments.running.layout import Layout
+from pinsvm_cvx.experiments.running.trial import Measure
+from pinsvm_cvx.experiments.running.workers import Runner, runner
+from pinsvm_cvx.experiments.store.fingerprint import fingerprint, versions
+from pinsvm_cvx.experiments.store.folder import Record, Store
+from pinsvm_cvx.experiments.store.imports import temporary_imports
+from pinsvm_cvx.experiments.trials.settings import check_count
+from pinsvm_cvx.experiments.trials.splits import Draw, Noise, derive_seed
+from pinsvm_cvx.experiments.trials.tasks import task_of
 from pinsvm_cvx.reporting.warnings import NotCertifiedWarning
 
 

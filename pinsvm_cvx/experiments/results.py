@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pinsvm_cvx.experiments import article, diagrams, section, summaries
-from pinsvm_cvx.experiments.analysis import Analysis
-from pinsvm_cvx.experiments.export import csv_text, latex_document, write_texts
+from pinsvm_cvx.experiments.report import article, diagrams, section, summaries
+from pinsvm_cvx.experiments.report.export import csv_text, latex_document, write_texts
+from pinsvm_cvx.experiments.statistics.analysis import Analysis
 from pinsvm_cvx.reporting.latex import checked_label
 from pinsvm_cvx.reporting.storage import OutputFolder
 from pinsvm_cvx.reporting.text import Table

@@ -1,18 +1,52 @@
 """The table of every report and comparison, as text, Markdown, HTML and LaTeX. Users' names stay text in all."""
 
 import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from pinsvm_cvx.reporting.cells import Cells
-from pinsvm_cvx.reporting.escaping import html_text, latex_text, markdown_text, terminal_text
-from pinsvm_cvx.reporting.floats import floats
+from pinsvm_cvx.reporting.escaping import html_text, markdown_text, terminal_text
+from pinsvm_cvx.reporting.latex_tables import latex_tables
 from pinsvm_cvx.runtime.streams import spell_missing_symbols
 
-__all__ = ["Report", "Table", "latex_text", "table", "terminal_text"]
+_UNLIMITED_WIDTH = 10_000  # characters, so that rich never wraps a cell
 
 
-class Table(Cells):
-    """A finished table. It prints in a terminal, with a star on what is bold elsewhere, and shows in a notebook."""
+@dataclass(frozen=True, repr=False)
+class Table:
+    """A finished table. It prints in a terminal, with a star on what is bold elsewhere, and shows in a notebook.
+
+    Attributes
+    ----------
+    title : str
+        The caption.
+    headers, rows : sequences of str
+        A row of one cell is a heading of the rows below it.
+    notes : sequence of str
+        The sentences below the table.
+    bold : collection of (row, column)
+        The cells that stand out.
+    labels : int
+        The number of leading columns, which are names and align left.
+    marks : dict
+        A superscript for some (row, column).
+    rules : collection of int
+        The rows with a line above them.
+    details : collection of int
+        The rows that belong to the row above them.
+    label : str
+        For LaTeX's `\\ref`.
+    """
+
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str] = ()
+    bold: Collection[tuple[int, int]] = ()
+    labels: int = 1
+    marks: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    rules: Collection[int] = ()
+    details: Collection[int] = ()
+    label: str = ""
 
     def __str__(self) -> str:
         from rich import box, console, table
@@ -28,9 +62,10 @@ class Table(Cells):
         for row in self._cells(terminal_text, "{} *", "  "):
             grid.add_row(*row)
         page = io.StringIO()
-        console.Console(
-            file=page, width=10_000, markup=False, emoji=False, color_system=None, force_jupyter=False
-        ).print(grid)
+        plain_console = console.Console(
+            file=page, width=_UNLIMITED_WIDTH, markup=False, emoji=False, color_system=None, force_jupyter=False
+        )
+        plain_console.print(grid)
         lines = [terminal_text(self.title), *page.getvalue().splitlines(), *map(terminal_text, self.notes)]
         return "\n".join(line.rstrip() for line in lines if line)
 
@@ -74,9 +109,11 @@ class Table(Cells):
         width : float, optional
             The room in points. By default the text width of `article`: 345, or 450 if `wide`.
         """
-        return floats(self, wide, width)
+        return latex_tables(self, wide, width)
 
     def _cells(self, escape: Callable[[str], str], emphasis: str, indent: str) -> list[list[str]]:
+        """The rows in one kind of markup, whose bold is the template `emphasis`. A heading is padded to a full row."""
+
         def cell(i: int, j: int, text: str) -> str:
             is_bold = (i, j) in self.bold
             shown = (emphasis.format(escape(text)) if is_bold else escape(text)) + self.marks.get((i, j), "")

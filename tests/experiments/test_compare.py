@@ -25,8 +25,8 @@ from sklearn.svm import SVC
 
 import pinsvm_cvx as ps
 from pinsvm_cvx.experiments import LSSVM, Dataset, Nested, Noise
-from pinsvm_cvx.experiments.lssvm import held_out_residuals
-from pinsvm_cvx.experiments.splits import Draw
+from pinsvm_cvx.experiments.trials.splits import Draw
+from pinsvm_cvx.experiments.tuning.lssvm import held_out_residuals
 from pinsvm_cvx.reporting.warnings import NotCertifiedWarning
 
 X, y = make_classification(80, 4, weights=[0.6], flip_y=0.1, random_state=0)

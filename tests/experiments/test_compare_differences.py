@@ -27,12 +27,12 @@ from benchmarks.significance import (
     rejections,
     sample,
 )
-from pinsvm_cvx.experiments import differences
-from pinsvm_cvx.experiments.metrics import SCORES
-from pinsvm_cvx.experiments.overlap import sharing_of
-from pinsvm_cvx.experiments.scores import scores_of
-from pinsvm_cvx.experiments.splits import Draw, Noise
-from pinsvm_cvx.experiments.tasks import Task
+from pinsvm_cvx.experiments.statistics import differences
+from pinsvm_cvx.experiments.statistics.overlap import sharing_of
+from pinsvm_cvx.experiments.trials.metrics import SCORES
+from pinsvm_cvx.experiments.trials.scores import scores_of
+from pinsvm_cvx.experiments.trials.splits import Draw, Noise
+from pinsvm_cvx.experiments.trials.tasks import Task
 
 STABLE, UNSTABLE = Case(LeastSquares(), 1, 60, 60, noise=0.1), Case(NearestRow(), 3, 30, 300)
 X, y, X_test, y_test = sample(STABLE, 0, seed=0)

@@ -20,7 +20,8 @@ from sklearn.naive_bayes import GaussianNB
 
 import pinsvm_cvx as ps
 from pinsvm_cvx import cli
-from pinsvm_cvx.experiments import Comparison, Latex, Nested, significance
+from pinsvm_cvx.experiments import Comparison, Latex, Nested
+from pinsvm_cvx.experiments.statistics import significance
 from pinsvm_cvx.reporting.text import Table
 
 needs_latex = pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs pdflatex")

@@ -13,8 +13,9 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.svm import SVC
 
 import pinsvm_cvx as ps
-from pinsvm_cvx.experiments import LSSVM, Comparison, Nested, layout
-from pinsvm_cvx.experiments.fingerprint import fingerprint, versions
+from pinsvm_cvx.experiments import LSSVM, Comparison, Nested
+from pinsvm_cvx.experiments.running import layout
+from pinsvm_cvx.experiments.store.fingerprint import fingerprint, versions
 
 X, y = make_classification(40, 4, random_state=0)
 SAMPLE = Path(__file__).parent / "store-v1"

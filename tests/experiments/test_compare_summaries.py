@@ -18,10 +18,11 @@ from sklearn.dummy import DummyClassifier
 from sklearn.svm import SVC
 
 import pinsvm_cvx as ps
-from pinsvm_cvx.experiments import Nested, significance
-from pinsvm_cvx.experiments.export import latex_document
-from pinsvm_cvx.experiments.metrics import METRICS
-from pinsvm_cvx.experiments.summaries import mean_and_deviation
+from pinsvm_cvx.experiments import Nested
+from pinsvm_cvx.experiments.report.export import latex_document
+from pinsvm_cvx.experiments.report.summaries import mean_and_deviation
+from pinsvm_cvx.experiments.statistics import significance
+from pinsvm_cvx.experiments.trials.metrics import METRICS
 from pinsvm_cvx.reporting.text import Table
 
 AWKWARD = r"=50% a_b & $\input{x}$ |<b>*"

@@ -21,7 +21,7 @@ from sklearn.svm import SVC, SVR, OneClassSVM
 import pinsvm_cvx as ps
 from pinsvm_cvx import cli
 from pinsvm_cvx.experiments import LSSVM, Comparison, Dataset, Nested, Noise
-from pinsvm_cvx.experiments.splits import Draw
+from pinsvm_cvx.experiments.trials.splits import Draw
 
 X, y = make_classification(80, 4, weights=[0.6], flip_y=0.1, random_state=0)
 t = X[:, 0] + np.random.default_rng(0).normal(0, 0.3, 80)

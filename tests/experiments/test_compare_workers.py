@@ -17,7 +17,8 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.svm import SVC
 
 import pinsvm_cvx as ps
-from pinsvm_cvx.experiments import Comparison, cluster
+from pinsvm_cvx.experiments import Comparison
+from pinsvm_cvx.experiments.running import cluster
 
 DATA = make_classification(80, 4, flip_y=0.1, random_state=0)
 MODELS = {"svc": SVC(), "trees": ExtraTreesClassifier(3), "pin": ps.PinSVM()}
@@ -48,7 +49,7 @@ from pathlib import Path
 from sklearn.datasets import make_classification
 from sklearn.svm import SVC
 import pinsvm_cvx as ps
-from pinsvm_cvx.experiments.splits import Draw, derive_seed
+from pinsvm_cvx.experiments.trials.splits import Draw, derive_seed
 
 SEEDS = [Draw(None, derive_seed(0, k), 0, 0, None).seed_for("model") for k in range(8)]
 

@@ -18,8 +18,8 @@ from typer.testing import CliRunner
 
 import pinsvm_cvx as ps
 from pinsvm_cvx.cli import app
+from pinsvm_cvx.cli.specs import GALLERY, MODELS, parse_model
 from pinsvm_cvx.estimators.fitting import Stated
-from pinsvm_cvx.experiments.specs import GALLERY, MODELS, parse_model
 
 (X, y), (Z, _) = blobs(36, shift=0.7), blobs(10, seed=1)
 every_model = pytest.mark.parametrize("Model", GALLERY.values(), ids=GALLERY)

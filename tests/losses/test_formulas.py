@@ -18,7 +18,7 @@ from sklearn.model_selection import GridSearchCV
 
 import pinsvm_cvx as ps
 from pinsvm_cvx import losses
-from pinsvm_cvx.experiments.specs import parse_loss
+from pinsvm_cvx.cli.specs import parse_loss
 from pinsvm_cvx.losses.convex.plq import PLQ
 from pinsvm_cvx.losses.formulas.syntax import FormulaError
 from pinsvm_cvx.losses.function import NotConic

@@ -110,13 +110,14 @@ def command(
 
     Exits 1 if a trial failed or a fit was not certified. Run it again to resume after an interruption.
     """
+    from pinsvm_cvx.cli import specs
     from pinsvm_cvx.data.sources import load_all
-    from pinsvm_cvx.experiments import Nested, compare, specs
-    from pinsvm_cvx.experiments.inputs import noise_conditions
-    from pinsvm_cvx.experiments.metrics import metric_names
+    from pinsvm_cvx.experiments import Nested, compare
+    from pinsvm_cvx.experiments.report.section import FILES as SECTION_FILES
     from pinsvm_cvx.experiments.results import TEXT_FILES, picture_names
-    from pinsvm_cvx.experiments.section import FILES as SECTION_FILES
-    from pinsvm_cvx.experiments.tasks import kind_of
+    from pinsvm_cvx.experiments.running.inputs import noise_conditions
+    from pinsvm_cvx.experiments.trials.metrics import metric_names
+    from pinsvm_cvx.experiments.trials.tasks import kind_of
     from pinsvm_cvx.reporting.escaping import terminal_text
     from pinsvm_cvx.reporting.storage import OutputFolder
 

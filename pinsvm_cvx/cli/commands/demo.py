@@ -12,8 +12,8 @@ def command(
     """Verify the five models in both forms on real data, and draw their boundaries."""
     from matplotlib.backend_bases import FigureCanvasBase
 
+    from pinsvm_cvx.cli.specs import MODELS
     from pinsvm_cvx.cli.verifying import bundled_data, parse_declared, verified
-    from pinsvm_cvx.experiments.specs import MODELS
     from pinsvm_cvx.paper.demo import five_boundaries
     from pinsvm_cvx.reporting.escaping import terminal_text
     from pinsvm_cvx.reporting.storage import check_writable

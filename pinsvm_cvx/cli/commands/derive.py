@@ -29,10 +29,10 @@ def command(
     reading: dict[str, Any],
 ) -> None:
     """Write a model's derivation, from its primal to its dual, as a LaTeX document that ends with its check."""
+    from pinsvm_cvx.cli.specs import parse_model
     from pinsvm_cvx.cli.verifying import task_of
     from pinsvm_cvx.data.files import read_data
     from pinsvm_cvx.estimators.base import Model
-    from pinsvm_cvx.experiments.specs import parse_model
     from pinsvm_cvx.reporting.storage import replacing
 
     if out and out.suffix != (suffix := ".txt" if text else ".tex"):  # so that no model or data file is overwritten

@@ -42,7 +42,7 @@ def command(
         print(table(("loss", "L(u)"), rows))
         return
 
-    from pinsvm_cvx.experiments.specs import parse_loss
+    from pinsvm_cvx.cli.specs import parse_loss
 
     with redirect_stdout(sys.stderr):  # what a user's file prints must not spoil the JSON
         losses = [parse_loss(name) for name in names or ("pinball", "eps_pinball")]

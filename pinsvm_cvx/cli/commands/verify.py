@@ -60,9 +60,9 @@ def command(
 ) -> None:
     """Solve models in both forms on each solver, and show their certificates. Exits 1 if one fails."""
     from pinsvm_cvx.checks.verification import FORMS, SOLVERS
+    from pinsvm_cvx.cli.specs import MODELS, with_further_data
     from pinsvm_cvx.cli.verifying import bundled_data, parse_declared, task_of, verified
     from pinsvm_cvx.data.files import read_data
-    from pinsvm_cvx.experiments.specs import MODELS, with_further_data
 
     shared = {"C": C, "tau": tau, "epsilon": epsilon, "R": R, "kernel": kernel, "gamma": gamma}
     shared |= {"degree": degree, "coef0": coef0, "tol": tol, "max_iter": max_iter}

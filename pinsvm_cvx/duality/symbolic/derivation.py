@@ -31,7 +31,7 @@ from pinsvm_cvx.modeling.explicit import Explicit
 from pinsvm_cvx.modeling.functions import Function
 from pinsvm_cvx.modeling.sample import Sample
 from pinsvm_cvx.reporting.errors import NoSolution
-from pinsvm_cvx.reporting.text import latex_text
+from pinsvm_cvx.reporting.escaping import latex_text
 from pinsvm_cvx.runtime.streams import spell_missing_symbols
 
 _TRIALS = 2

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from pinsvm_cvx.reporting.text import latex_text, table, terminal_text
+from pinsvm_cvx.reporting.escaping import latex_text, terminal_text
+from pinsvm_cvx.reporting.text import table
 
 _TEXT_WIDTH, _LABEL_WIDTH = 100, 12
 _LATEX_WIDTH = 53  # in letters of average width: what the article class leaves beside a label

@@ -12,7 +12,7 @@ from pinsvm_cvx.duality.symbolic import algebra as al
 from pinsvm_cvx.duality.symbolic.algebra import ONE, Domain, Expr, Letter, Relation
 from pinsvm_cvx.losses.printing.notation import Notation
 from pinsvm_cvx.losses.printing.typesetting import GREEK
-from pinsvm_cvx.reporting.text import latex_text, terminal_text
+from pinsvm_cvx.reporting.escaping import latex_text, terminal_text
 
 NEW = "new"  # in the place of an index: the point x at which a function is evaluated
 WHOLE = "whole"  # in the place of an index: the vector itself

@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn
 
-from pinsvm_cvx.reporting.text import terminal_text
+from pinsvm_cvx.reporting.escaping import terminal_text
 
 MOST_CHARACTERS, MOST_DEPTH = 2000, 25
 FUNCTIONS = (

@@ -5,7 +5,7 @@ import unicodedata
 
 from pinsvm_cvx.losses.formulas.syntax import Term
 from pinsvm_cvx.losses.printing.notation import Notation
-from pinsvm_cvx.reporting.text import latex_text
+from pinsvm_cvx.reporting.escaping import latex_text
 
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "

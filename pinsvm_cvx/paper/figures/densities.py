@@ -6,8 +6,8 @@ import numpy as np
 
 from pinsvm_cvx import plots
 from pinsvm_cvx.data.uci import load_dataset
-from pinsvm_cvx.experiments.lssvm import LSSVM
-from pinsvm_cvx.experiments.splits import Draw, Noise
+from pinsvm_cvx.experiments.trials.splits import Draw, Noise
+from pinsvm_cvx.experiments.tuning.lssvm import LSSVM
 from pinsvm_cvx.formulations import HingeSVM, PinSVM
 from pinsvm_cvx.kernels.scale import scale_gamma
 from pinsvm_cvx.paper.figures.common import HINGE, PAGE, PIN, Drawing, FigureOptions, finish, letter, panels

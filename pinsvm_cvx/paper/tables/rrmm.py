@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from pinsvm_cvx.estimators.relative import Relative
-from pinsvm_cvx.experiments.nested import Nested
-from pinsvm_cvx.experiments.records import CELL
+from pinsvm_cvx.experiments.statistics.records import CELL
+from pinsvm_cvx.experiments.tuning.nested import Nested
 from pinsvm_cvx.formulations import RMM, RRMM, HingeSVM, PinSVM
 from pinsvm_cvx.paper.tables.run import Reproduction, TableRun
 

@@ -11,10 +11,10 @@ import pandas as pd
 from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.data.uci import DataUnavailable, load_dataset
 from pinsvm_cvx.experiments.engine import compare
-from pinsvm_cvx.experiments.export import csv_text, latex_document, write_texts
-from pinsvm_cvx.experiments.lssvm import LSSVM
-from pinsvm_cvx.experiments.nested import Nested
+from pinsvm_cvx.experiments.report.export import csv_text, latex_document, write_texts
 from pinsvm_cvx.experiments.results import Comparison
+from pinsvm_cvx.experiments.tuning.lssvm import LSSVM
+from pinsvm_cvx.experiments.tuning.nested import Nested
 from pinsvm_cvx.formulations import HingeSVM, PinSVM
 from pinsvm_cvx.paper.tables import printed
 from pinsvm_cvx.reporting.storage import OutputFolder

@@ -1,0 +1,1 @@
+"""A comparison's tables, pictures and results section."""

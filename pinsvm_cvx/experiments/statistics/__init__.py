@@ -1,0 +1,1 @@
+"""The trials as data frames, and the tests between models on one data set and over several."""

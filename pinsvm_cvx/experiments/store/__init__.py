@@ -1,0 +1,1 @@
+"""Saved trials, and how it is known that one may be reused."""
