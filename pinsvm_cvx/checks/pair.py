@@ -62,7 +62,7 @@ class Case:
         return {
             AGREE: "The optimal values agree.",
             NO_OPTIMUM: "Neither problem has a finite optimum, which shows nothing about the derivation.",
-            NOT_SOLVED: "The solver did not tolerance the accuracy needed. Rescale the data, or pass another solver.",
+            NOT_SOLVED: "The solver did not reach the accuracy needed. Rescale the data, or pass another solver.",
             "unbounded": "The dual is unbounded although the primal is feasible, so weak duality is broken. "
             "Look for a missing constraint or a wrong sign.",
             "infeasible": "The dual is infeasible although the primal is bounded. Look for a wrong sign or a "

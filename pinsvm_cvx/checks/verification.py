@@ -188,6 +188,9 @@ def verify(
     (True, ['primal', 'dual'])
     """
     models = list(model) if isinstance(model, Sequence) else [model]
+    for name in ("solver", "form"):
+        if name in data:
+            raise TypeError(f"verify has no argument {name!r}. Did you mean {name}s=[{data[name]!r}]?")
     solvers, forms = ([names] if isinstance(names, str) else names for names in (solvers, forms))
     if {"auto", "native"} & set(solvers):  # so that no row's time includes an import
         import_module("pinsvm_cvx.solvers.native")

@@ -73,6 +73,11 @@ class Cones:
     def rows(self) -> slice:
         return slice(self.start, self.start + self.length * self.count)
 
+    @property
+    def is_curved(self) -> bool:
+        """Whether it is more than equalities or inequalities, entry by entry."""
+        return self.kind not in ("zero", "nonnegative")
+
     def unpacking(self) -> sparse.csr_array:
         """The map from a semidefinite cone's entries, an upper triangle with √2 off the diagonal, to its matrix."""
         n = round((np.sqrt(8 * self.length + 1) - 1) / 2)
@@ -149,7 +154,7 @@ class ConeProgram:
         rows, constraints = [], []
         for cones in self.cones:
             excess = self.A[cones.rows] @ x - self.b[cones.rows]
-            if cones.kind in ("zero", "nonnegative"):
+            if not cones.is_curved:
                 rows.append(excess == 0 if cones.kind == "zero" else excess <= 0)
             else:
                 slack = cp.Variable(excess.size)

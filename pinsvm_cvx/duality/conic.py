@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import sparse
 
 from pinsvm_cvx.duality.cones import ConeProgram
 from pinsvm_cvx.losses.function import Array
@@ -27,6 +28,23 @@ class ConicProblem(ConeProgram):
         self.anchor = np.concatenate([[], *(bound.anchor.ravel() for bound in self.explicit.bounds)])
         self.is_step = is_step  # whether the bounds are themselves the problem
         super().__init__(self.explicit.problem)
+        self._row_scales = self._scales_for_small_rows()
+        self.A, self.b = sparse.diags_array(self._row_scales) @ self.A, self._row_scales * self.b
+
+    def _scales_for_small_rows(self) -> Array:
+        """For each row of A and b, a power of two that brings the largest entry of its cone up to about 1.
+
+        Solvers' tolerances are absolute, so they would ignore a constraint that was multiplied by a tiny number.
+        """
+        sizes = np.abs(self.b)
+        entries = self.A.tocoo()
+        np.maximum.at(sizes, entries.row, np.abs(entries.data))
+        for cones in self.cones:
+            if cones.is_curved:  # its rows need one factor
+                largest = sizes[cones.rows].reshape(cones.count, cones.length).max(axis=1)
+                sizes[cones.rows] = np.repeat(largest, cones.length)
+        is_small = (sizes < 1) & (sizes >= np.finfo(float).tiny)
+        return np.ldexp(1.0, np.where(is_small, -np.frexp(sizes)[1], 0))
 
     @property
     def subtracted(self) -> bool:
@@ -39,7 +57,7 @@ class ConicProblem(ConeProgram):
     def assign(self, solution: Solution) -> Solved:
         """Give the declared variables their values. The functions' values come from the true kernel."""
         assert solution.z is not None
-        self.unpack(solution.z, solution.lam)
+        self.unpack(solution.z, self._row_scales * solution.lam)
         for variable in self.part.variables:
             if variable.value is None:  # it stood only in terms of weight zero
                 assign(variable, np.zeros(variable.size))

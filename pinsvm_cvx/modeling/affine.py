@@ -93,6 +93,9 @@ class Selection:
             return self.columns
         return np.arange(self.shape[0]) if self.shape[1] > 1 else np.zeros(self.shape[0], int)
 
+    def __abs__(self) -> Selection:
+        return Selection(self.shape, self.columns, abs(self.factor))
+
     def is_like(self, other: Selection) -> bool:
         if self.columns is other.columns or self.shape[1] == 1:
             return True

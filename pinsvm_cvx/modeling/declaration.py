@@ -5,7 +5,8 @@ from __future__ import annotations
 import dis
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,17 @@ from pinsvm_cvx.reporting.errors import DeclarationError
 from pinsvm_cvx.runtime.caching import cached_property
 
 _Parameter = inspect.Parameter
+
+
+class _WatchedLabels(np.ndarray):
+    """A view of y that records each single value in `y == value`. Arrays computed from it record nothing."""
+
+    compared_with: list[Any] | None = None
+
+    def __eq__(self, other: Any) -> Any:
+        if self.compared_with is not None and np.isscalar(other):
+            self.compared_with.append(other)
+        return np.asarray(self) == other
 
 
 @dataclass(eq=False)
@@ -70,15 +82,37 @@ class Declaration:
             H = Functions(sample, lengths)
             try:
                 statement = Statement(self.name, H, self.call(self.function, H, parameters))
-                self._check_free_of_length(statement, parameters)
-                return statement
-            except OtherWidth as found:
-                lengths.update([found.args])
-            except DeclarationError:
+            except OtherWidth as other:
+                name, width = other.args
+                lengths[name] = width
+                continue
+            except Exception as error:  # cvxpy raises bare ones too
+                self._check_labels(H, parameters)
+                if not isinstance(error, DeclarationError):
+                    self._look_for_misused_weights(H, parameters)
                 raise
-            except Exception:  # cvxpy raises bare ones too
-                self._look_for_misused_weights(H, parameters)
-                raise
+            if H.has_empty_call or statement.has_empty_expression:
+                self._check_labels(H, parameters)
+            self._check_free_of_length(statement, parameters)
+            return statement
+
+    def _check_labels(self, H: Functions, parameters: dict[str, Any]) -> None:
+        """Refuse a two-class declaration that compares y with a label which no row can have, as X[y == 0] does.
+
+        This takes a second call, so it is done only after an error or an empty selection of rows.
+        """
+        sample = H.sample
+        if not (sample.has_two_classes and isinstance(sample.y, np.ndarray)):
+            return
+        y = sample.y.view(_WatchedLabels)
+        y.compared_with = []
+        with suppress(Exception):  # only the comparisons matter
+            self.call(self.function, Functions(replace(sample, y=y), H.lengths), parameters)
+        if wrong := [label for label in y.compared_with if label not in (-1, 1)]:
+            raise DeclarationError(
+                f"{self.name} compares y with {wrong[0]}, which selects no rows. Inside a classifier's declaration "
+                "the labels are always −1 and +1, whatever fit was given. Write y == -1 and y == 1."
+            )
 
     @cached_property
     def reads_weights(self) -> bool:

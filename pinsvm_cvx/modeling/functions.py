@@ -104,6 +104,7 @@ class Function:
 
     def __call__(self, rows: Any) -> cp.Expression:
         if getattr(rows, "shape", (1,))[:1] == (0,):  # as a mask gives that no row meets; a sum over them is 0
+            self.H.has_empty_call = True
             return cp.Constant(np.zeros(0))
         if self.fitted:
             return cp.Constant(self.fitted(self.H.as_rows(rows, self.name)))
@@ -150,7 +151,9 @@ class Functions:
         self.functions: list[Function] = []
         self.bases: list[tuple[Any, Basis]] = []
         self.notes: list[str] = []
-        self.is_stating, self.has_given_kernel = True, False
+        self.is_stating = True  # until the declaration returns; after that, calls of a function come from the rule
+        self.has_given_kernel = False
+        self.has_empty_call = False
         self.first_id = get_id()  # cvxpy numbers its variables in the order in which they are made
         self.in_the_rule: dict[int, Function] = {}
 

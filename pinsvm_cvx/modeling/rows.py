@@ -32,7 +32,7 @@ from pinsvm_cvx.modeling.term import Term
 from pinsvm_cvx.runtime.caching import cached_property
 
 _MOST_PASSES = 4  # a term may name one expression several times, as a stack of two bounds does
-_SCALE_STEP = 6  # binary digits. A constraint within half of that of the size of f is left as it was written.
+SCALE_STEP = 6  # binary digits. A constraint within half of that of the size of f is left as it was written.
 _LARGEST_SUM = 24  # binary digits. A sum over the rows stays as it is too, which only holds it more strictly.
 
 
@@ -193,18 +193,20 @@ class Table:
 
 
 def _own_frame(term: Term, new: Rows) -> tuple[Numbers, Numbers]:
-    """A term's own u; but a constraint on values of f in the units of f, since its writer may have scaled it at will.
+    """The alpha and beta of a term's own u. A constraint is rescaled so that its coefficients are about 1.
 
-    Its violation could otherwise pass for round-off.
+    Its writer may have multiplied it by any number, and its violation could then pass for round-off.
     """
-    intercepts = [x.function.b for x in new.base.blocks if x.function]
-    values = [A for x, A in new.base.blocks.items() if x.function and x.variable is None]
-    others = [x for x in new.base.blocks if x.variable is not None and not any(x.variable is b for b in intercepts)]
-    if term.weight is not None or others or not values:
+    if term.weight is not None:
         return new.alpha, new.beta
-    sizes = abs(new.alpha) * sum(abs(matrix(A)).sum(axis=1) for A in values)
-    digits = np.round(np.log2(np.where(sizes > 0, sizes, 1.0)) / _SCALE_STEP) * _SCALE_STEP
-    digits[(digits > 0) & (digits < _LARGEST_SUM)] = 0
+    blocks = new.base.blocks
+    of_values = [A for x, A in blocks.items() if x.function and x.variable is None]
+    intercepts = {id(x.function.b) for x in blocks if x.function}
+    is_on_f_alone = bool(of_values) and all(x.variable is None or id(x.variable) in intercepts for x in blocks)
+    sizes = abs(new.alpha) * sum(abs(matrix(A)).sum(axis=1) for A in (of_values if is_on_f_alone else blocks.values()))
+    digits = np.round(np.log2(np.where(sizes > 0, sizes, 1.0)) / SCALE_STEP) * SCALE_STEP
+    # Large coefficients of another variable, as in X @ w, may only mean that the variable is tiny.
+    digits[(digits > 0) & (digits < (_LARGEST_SUM if is_on_f_alone else inf))] = 0
     if not digits.any():
         return new.alpha, new.beta
     factor = compact(2.0 ** (digits if len(np.unique(digits)) <= MOST_KINDS else np.median(digits)))

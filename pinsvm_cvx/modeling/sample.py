@@ -56,6 +56,11 @@ class Sample:
     def m(self) -> int:
         return len(self.weight)
 
+    @property
+    def has_two_classes(self) -> bool:
+        """Whether y holds the labels ±1. Only then is every target 1."""
+        return isinstance(self.targets, float) and self.targets == 1
+
     def copied(self) -> Sample:
         """With arrays of its own, which the caller cannot change afterwards."""
         return replace(

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.modeling.affine import all_of, times
 from pinsvm_cvx.modeling.expressions import Evaluator, Node, constant, described, nodes, scalar_multiple, summands
 from pinsvm_cvx.modeling.functions import Function, Functions
 from pinsvm_cvx.modeling.norms import misuse
@@ -58,7 +59,8 @@ class Statement:
         self._check_norms([problem.objective.expr, *problem.constraints])
         for weight, term in summands(problem.objective.expr, sense):
             if (hard := _at_infinite_cost(weight, term)) is not None:
-                whole.constraints.append(("infinite_cost", hard <= 0))
+                earlier = len(whole.constraints) - len(problem.constraints)
+                whole.constraints.append((f"infinite_cost_{earlier + 1}" if earlier else "infinite_cost", hard <= 0))
             else:
                 whole.terms.append((weight, term))
         self._take_variables(problem)
@@ -73,6 +75,10 @@ class Statement:
         """The problem's scalar constants."""
         scalars = [node.value for node in self.whole.nodes if isinstance(node, cp.Constant) and not node.shape]
         return [weight for weight, _ in self.whole.terms] + scalars
+
+    @property
+    def has_empty_expression(self) -> bool:
+        return any(isinstance(node, cp.Expression) and 0 in node.shape for node in self.whole.nodes)
 
     @property
     def may_hold_rows(self) -> bool:
@@ -128,8 +134,9 @@ class Statement:
             if variable.attributes["boolean"] or variable.attributes["integer"]:
                 raise DeclarationError(f"{self.name} is not convex: {variable.name()} takes whole numbers only.")
         names = [variable.name() for variable in whole.variables]
-        for kind, given in (("variables", names), ("constraints", [c.label for c in problem.constraints if c.label])):
-            if twice := [name for name in given if given.count(name) > 1]:
+        for kind, given in (("variables", names), ("constraints", [name for name, _ in whole.constraints])):
+            if len(set(given)) < len(given):
+                twice = [name for name in given if given.count(name) > 1]
                 raise DeclarationError(f"{self.name} has two {kind} named {twice[0]!r}.")
         for parameter in problem.parameters():
             if parameter.value is None:
@@ -225,22 +232,24 @@ class Statement:
         return list(parts.values())
 
 
+@np.errstate(invalid="ignore")
 def _at_infinite_cost(weight: float, term: cp.Expression) -> cp.Expression | None:
     """The entries that a term weights by +inf, as C = inf does to the slacks. They must then not be positive."""
-    is_infinite, factors = weight == inf, np.ones(1)
+    weights: Any = weight  # inf times a weight of 0 is NaN, which is refused afterwards
     while not term.is_constant():
         if isinstance(term, Sum):
             term = term.args[0]
         elif multiple := scalar_multiple(term):
-            is_infinite, term = is_infinite or multiple[0] == inf, multiple[1]
+            weights, term = weights * multiple[0], multiple[1]
         elif isinstance(term, MulExpression) and term.args[0].shape == term.args[1].shape and term.args[0].ndim == 1:
             given, term = term.args if term.args[0].is_constant() else term.args[::-1]
             if not given.is_constant():
                 return None
-            factors = np.atleast_1d(constant(given))
-            is_infinite = is_infinite or bool((factors == inf).all())
+            weights = times(weights, constant(given))
+        elif all_of(weights == inf):
+            return term
         else:
-            return term if is_infinite and (factors > 0).all() else None
+            return -term if all_of(weights == -inf) else None
     return None
 
 

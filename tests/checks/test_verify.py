@@ -1,5 +1,6 @@
 """ps.verify."""
 
+import pytest
 from samples import blobs
 
 import pinsvm_cvx as ps
@@ -26,3 +27,9 @@ def test_a_solver_cut_short_fails():
 
 def test_pieces_that_no_row_reached_are_named():
     assert "No row lies inside u ≤ −20" in str(ps.verify(ps.EpsPinSVM(tau=0.01, epsilon=0.2), X, y, solvers="native"))
+
+
+@pytest.mark.parametrize(("name", "value"), [("solver", "osqp"), ("form", "dual")])
+def test_a_singular_argument_is_told_its_plural(name, value):
+    with pytest.raises(TypeError, match=rf"{name}s=\['{value}'\]"):
+        ps.verify(ps.PinSVM(), X, y, **{name: value})

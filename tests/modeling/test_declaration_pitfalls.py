@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 
 import pinsvm_cvx as ps
+from pinsvm_cvx.duality.cones import ConeProgram
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(36, 3))
@@ -175,3 +176,126 @@ def test_a_kernel_that_is_never_used_is_refused():
     assert Model().fit(X, y).certificate_.ok
     with pytest.raises(ValueError, match="kernel would be ignored"):
         Model(kernel="poly").fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        lambda f, X, y: cp.sum_squares(f(X[y == 0])),
+        lambda f, X, y: cp.mean(f(X[np.flatnonzero(y == 2)]) ** 2),
+        lambda f, X, y: cp.sum(cp.pos(f(X)[y == 0])),
+    ],
+    ids=["rows", "a mean", "values"],
+)
+def test_a_label_that_no_row_has_is_refused(extra):
+    @ps.classifier
+    def Model(H, X, y):
+        f = H.function("f")
+        return svm(f, X, y, extra(f, X, y)), f
+
+    with pytest.raises(ValueError, match=r"compares y with [02].*−1 and \+1"):
+        Model().fit(X, 1 * (y > 0))
+
+
+def test_any_other_selection_may_be_empty():
+    @ps.classifier
+    def Model(H, X, y):
+        f = H.function("f")
+        return svm(f, X, y, cp.sum_squares(f(X[(y == -1) & (X[:, 0] > 99)])), f(X[y * y <= 0]) <= 0), f
+
+    assert Model().fit(X, y).certificate_.primal == pytest.approx(ps.HingeSVM().fit(X, y).certificate_.primal, 1e-5)
+
+
+SCALED = {
+    "bound": lambda k, f, X: k * f(X) <= k * 0.5,
+    "one side": lambda k, f, X: k * (f(X) - 0.5) <= 0,
+    "some rows": lambda k, f, X: cp.multiply(np.where(X[:, 0] > 0, k, 1), f(X) - 0.5) <= 0,
+    "matrix": lambda k, f, X: (k * X.T) @ f(X) == 0,
+    "sum": lambda k, f, X: cp.sum(f(X) - 1) / (1 / k) == 0,
+    "intercept": lambda k, f, X: k * (f.b - 1) >= 0,
+    "rows and intercept": lambda k, f, X: k * (f(X) - f.b - 0.3) <= 0,
+    "weights": lambda k, f, X: k * f.w <= k * 0.2,
+    "another variable": lambda k, f, X: k * (f(X) - cp.Variable(bounds=[0, 0.5])) <= 0,
+    "norm": lambda k, f, X: k * cp.norm(f.w) <= k * 0.3,
+    "cone": lambda k, f, X: cp.SOC(cp.Constant(k * 0.3), k * f.w),
+}
+
+
+def fitted_and_plain(constraint, has_cones, factor=1e-9, **options):
+    """The model with the constraint times the factor, and the optimum of plain cvxpy without that factor."""
+
+    def problem(f, X, y, k):
+        return svm(f, X, y, cp.norm(f.w) if has_cones else 0, constraint(k, f, X))
+
+    @ps.classifier
+    def Model(H, X, y):
+        f = H.function("f")
+        return problem(f, X, y, factor), f
+
+    def plain(rows):
+        return rows @ plain.w + plain.b
+
+    plain.w, plain.b = cp.Variable(3), cp.Variable()
+    return Model(kernel="linear", **options).fit(X, y), problem(plain, X, y, 1.0).solve("CLARABEL")
+
+
+@pytest.mark.parametrize("form", ["primal", "dual"])
+@pytest.mark.parametrize("has_cones", [True, False])
+@pytest.mark.parametrize("constraint", SCALED.values(), ids=SCALED)
+def test_a_constraint_times_a_tiny_factor_matches_cvxpy(constraint, has_cones, form):
+    model, optimum = fitted_and_plain(constraint, has_cones, form=form)
+    assert model.certificate_.ok and model.certificate_.primal == pytest.approx(optimum, rel=1e-5)
+
+
+@pytest.mark.parametrize("has_cones", [True, False])
+def test_each_term_of_infinite_cost_is_a_constraint(has_cones):
+    @ps.classifier
+    def Model(H, X, y, is_split=True):
+        f = H.function("f")
+        cost = cp.norm(f.w) if has_cones else cp.sum_squares(f.w)
+        if not is_split:
+            return cp.Problem(cp.Minimize(cost), [cp.multiply(y, f(X)) >= 1]), f
+        cost += np.inf * cp.sum(cp.pos(1 - f(X[y > 0]))) + np.inf * cp.sum(-cp.minimum(-f(X[y < 0]) - 1, 0))
+        return cp.Problem(cp.Minimize(cost)), f
+
+    split, whole = (Model(is_split, gamma=2.0).fit(X, y) for is_split in (True, False))
+    assert split.certificate_.primal == pytest.approx(whole.certificate_.primal, rel=1e-5)
+    assert [len(split.multipliers_[name]) for name in ("infinite_cost", "infinite_cost_2")] == [sum(y > 0), sum(y < 0)]
+
+
+def test_a_label_may_not_be_another_constraints_default_name():
+    @ps.classifier
+    def Model(H, X, y):
+        f = H.function("f")
+        return svm(f, X, y, 0, (f(X) <= 0.5).set_label("constraint_1"), f.b >= 0), f
+
+    with pytest.raises(ValueError, match="two constraints named 'constraint_1'"):
+        Model().fit(X, y)
+
+
+@pytest.mark.parametrize("constraint", SCALED.values(), ids=SCALED)
+def test_a_tiny_constraint_that_the_solver_ignores_is_not_certified(constraint, monkeypatch):
+    build = ConeProgram.__init__
+
+    def without_the_constraint(self, problem):
+        build(self, cp.Problem(problem.objective, problem.constraints[1:]))
+
+    monkeypatch.setattr(ConeProgram, "__init__", without_the_constraint)
+    with pytest.warns(UserWarning, match="primal_feasibility"):
+        fitted_and_plain(constraint, has_cones=True)
+
+
+def test_a_tiny_bound_on_the_intercept_holds_with_a_kernel():
+    @ps.classifier
+    def Model(H, X, y):
+        f = H.function("f")
+        return svm(f, X, y, 0, SCALED["intercept"](1e-9, f, X)), f
+
+    assert Model().fit(X, y).values_["f.b"] == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:.*not certified")
+@pytest.mark.parametrize("factor", [1e6, 1e9])
+def test_a_cone_times_a_huge_factor_is_certified_only_at_the_optimum(factor):
+    model, optimum = fitted_and_plain(SCALED["cone"], has_cones=False, factor=factor, form="primal")
+    assert model.certificate_.ok == (model.certificate_.primal == pytest.approx(optimum, rel=1e-5))
