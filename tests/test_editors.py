@@ -22,11 +22,16 @@ MISTAKES = {
     "ps.theory.report(0.5)": "arg-type",
     "ps.experiments.Nested({}, fold=3)": "call-arg",
     "Own().dual_text() + 1": "operator",
+    "ps.PinSVM().fit([[0]], [0]).certificate_.gpa": "attr-defined",
+    "Own().certificate_.gap + 'text'": "operator",
+    "ps.SVDD().certificate_.parts['f'].okay": "attr-defined",
+    "ps.certify(Own(), [[0]], [0]).relativ_gap": "attr-defined",
 }
 CORRECT = [
     "ps.RRMM(10, 0.5, ps.Relative(0.5), kernel='linear').fit([[0]], [0]).certificate_.ok",
     "ps.TwinSVM(c2=None, loss=ps.losses.pinball(), basis=0.5)",
     "Own(C=2).fit([[0]], [0]).predict([[0]])",
+    "Own().certificate_.pairs['a', 'b'].gap + ps.certify(Own(), [[0]], [0]).gap",
 ]
 
 

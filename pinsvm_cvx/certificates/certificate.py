@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,10 @@ from pinsvm_cvx.reporting.text import Report, Table, table
 from pinsvm_cvx.runtime.caching import cached_property
 
 CONDITIONS = ("relative_gap", "primal_feasibility", "dual_feasibility", "stationarity", "complementarity")
+
+# A row counts as lying on a kink if its multiplier is strictly between the two slopes there, and its u is near.
+_INSIDE_THE_SLOPES = 1e-9  # relative to the largest multiplier, so that round-off does not count as inside
+_NEAR = 1e4  # times tol. A gap of tol fixes u only to about its square root.
 
 
 @dataclass(frozen=True)
@@ -47,17 +51,21 @@ class Certificate(Report):
     u, lam, C, s : array
         For each row of the sum of losses: the argument of its loss, its multiplier λ, its weight, and the slope λ/C.
     groups, L
-        The ranges of those rows with their losses; and the loss, if all rows have one.
+        `groups` has a range of those rows for each loss. If there is only one loss, `L` is that loss.
     rows
         The caller's indices of those rows, where they are the training rows.
     polish
         A `Polish`, if the solver's answer was polished.
     discrepancies
-        What else is wrong, by a short name and in a sentence: such as a dual by hand that has another value.
+        Anything else that is wrong, such as a dual written by hand that has another value. Each is a name and a
+        sentence.
     remarks : tuple of str
         What the reader should know about the fit, without effect on the verdict.
     steps, descent : tuple
         For a loss that is not convex: the certificate of each convex step, and the objective after it.
+    parts, pairs : dict
+        They exist only if the model was solved as several problems, and hold a certificate for each: by the names of
+        a part's functions, or by a pair of labels. The attributes of rows and of w are then read from those.
 
     Examples
     --------
@@ -80,7 +88,7 @@ class Certificate(Report):
     is_bound: bool = True
     is_local: bool = False
     norm_w: Any = None
-    distance: float = inf  # a bound on ‖w − w*‖
+    distance: float = inf
     u: Any = None
     lam: Any = None
     C: Any = None
@@ -92,6 +100,13 @@ class Certificate(Report):
     remarks: tuple[str, ...] = ()
     steps: tuple[Certificate, ...] = ()
     descent: tuple[float, ...] = ()
+
+    if TYPE_CHECKING:  # Whether a fit gives a CombinedCertificate depends on its data, so users see one type for both.
+
+        @property
+        def parts(self) -> Mapping[str, Certificate]: ...
+        @property
+        def pairs(self) -> Mapping[tuple[Any, Any], Certificate]: ...
 
     def __post_init__(self) -> None:
         for array in (self.u, self.lam, self.C, self.s, self.rows):
@@ -132,8 +147,9 @@ class Certificate(Report):
 
     @cached_property
     def worst(self) -> float:
-        """The largest of the five measures."""
-        return max(value if (value := getattr(self, name)) >= 0 else inf for name in CONDITIONS)
+        """The largest of the five measures. One that is NaN counts as infinite."""
+        measures = (getattr(self, name) for name in CONDITIONS)
+        return max(value if value >= 0 else inf for value in measures)
 
     def failing(self, *discrepancies: tuple[str, str]) -> Certificate:
         """The same verdict with further discrepancies."""
@@ -144,9 +160,9 @@ class Certificate(Report):
         if self.rows is None or self.L is None:
             raise AttributeError("The sets of rows exist only for a model of one function and one loss for all rows.")
         low, high = self.L.subgradient(u)
-        slack = 1e-9 * np.abs(self.s).max()
-        fits = (low + slack < self.s) & (self.s < high - slack)
-        return np.abs(self.u - u) <= np.where(fits, 1e4 * self.tol, self.tol) * max(1.0, abs(u))
+        slack = _INSIDE_THE_SLOPES * np.abs(self.s).max()
+        is_inside = (low + slack < self.s) & (self.s < high - slack)
+        return np.abs(self.u - u) <= np.where(is_inside, _NEAR * self.tol, self.tol) * max(1.0, abs(u))
 
     @property
     def S_zero(self) -> Array:
@@ -250,7 +266,7 @@ class CombinedCertificate(Report):
 class PairwiseCertificate(CombinedCertificate):
     """The certificates of a one-against-one model, in `pairs`, by pair of labels.
 
-    `are_all_ok` says that each is known to be, so that thousands need not be read to tell.
+    `are_all_ok` says that every pair is known to be certified, so that `ok` need not make thousands of certificates.
     """
 
     are_all_ok: bool = False

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from pinsvm_cvx.certificates.certificate import Certificate
 from pinsvm_cvx.certificates.short import ROUND_OFF
 from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.estimators.fitting import Stated
@@ -15,7 +16,7 @@ from pinsvm_cvx.modeling.solution import Solution
 from pinsvm_cvx.solvers import Fit
 
 
-def certify(model: Model, X: Any, y: Any = None, sample_weight: Any = None, **data: Any) -> Any:
+def certify(model: Model, X: Any, y: Any = None, sample_weight: Any = None, **data: Any) -> Certificate:
     """Certify a fitted model again, on the data that it was fitted on.
 
     Parameters

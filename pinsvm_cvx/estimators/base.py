@@ -16,12 +16,16 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
+from pinsvm_cvx.certificates.certificate import Certificate
 from pinsvm_cvx.estimators import pickling, programs, training
 from pinsvm_cvx.estimators.by_row import data_by_row
-from pinsvm_cvx.estimators.expansion import Expansion, SupportRows, decision_values
+from pinsvm_cvx.estimators.details import Details, Rules
+from pinsvm_cvx.estimators.expansion import Expansion, SupportRows
 from pinsvm_cvx.estimators.fits import Fits
+from pinsvm_cvx.estimators.learned import Learned
 from pinsvm_cvx.estimators.rowwise import Rowwise
 from pinsvm_cvx.estimators.setting import Setting
+from pinsvm_cvx.estimators.voting import decision_values
 from pinsvm_cvx.estimators.workspace import Workspace
 from pinsvm_cvx.kernels import Kernel
 from pinsvm_cvx.kernels.choice import KernelChoice, space_of
@@ -40,9 +44,22 @@ if TYPE_CHECKING:
 
 read_declaration = lru_cache(maxsize=256)(Declaration.of)
 
+# For the advice on a fit that is not certified.
+_FAR_FROM_FEASIBLE = 1e-2  # a violation that no solver's inaccuracy explains
+_NEAR_ROUND_OFF = 1e-10  # a measure that no solver would improve
 
-def _bound(fit: Any) -> Any:
-    return inf if (R := fit.parameters.get("R")) is None else R
+
+def _spread_bound(fit: Any) -> Any:
+    R = fit.parameters.get("R")
+    return inf if R is None else R
+
+
+def _named_loss(learned: Learned, model_name: str) -> Loss | None:
+    """The model's one parameter that is a loss, or else the loss that was read from its declaration."""
+    given = [value for value in learned.parameters.values() if isinstance(value, Loss)]
+    if len(given) == 1:
+        return given[0]
+    return Loss(learned.loss.function, f"loss of {model_name}") if learned.loss else None
 
 
 class Model(BaseEstimator):
@@ -68,6 +85,7 @@ class Model(BaseEstimator):
     cache_size: float
     warm_start: bool
     verbose: bool
+    certificate_: Certificate
     n_iter_: Any
     R_: Any
 
@@ -102,11 +120,12 @@ class Model(BaseEstimator):
 
     def setting(self) -> Setting:
         """The checked parameters that may change from one fit on a workspace to the next."""
-        if overridden := [name for name in ("primal", "dual") if getattr(type(self), name) is not getattr(Model, name)]:
-            raise DeclarationError(
-                f"{type(self).__name__} overrides {overridden[0]}, but a fit reads the model's declaration and would "
-                "not use it. Declare the new problem with @classifier, or attach a dual with attach_dual."
-            )
+        for name in ("primal", "dual"):
+            if getattr(type(self), name) is not getattr(Model, name):
+                raise DeclarationError(
+                    f"{type(self).__name__} overrides {name}, but a fit reads the model's declaration and would not "
+                    "use it. Declare the new problem with @classifier, or attach a dual with attach_dual."
+                )
         max_iter = None if self.max_iter == -1 else self.max_iter  # SVC's spelling of no limit
         extra = {} if self.solver_options is None else self.solver_options
         options = Options(self.solver, self.form, self.tol, max_iter, extra, self.cache_size, bool(self.verbose))
@@ -129,8 +148,12 @@ class Model(BaseEstimator):
                 setattr(self, parameter.name, clone(parameter.default))
         return super().set_params(**params)
 
+    @np.errstate(invalid="ignore")  # scikit-learn looks for inf by a sum, which warns if it meets −inf too
     def checked(self, X: Any, y: Any, is_finite_later: bool = False) -> tuple[Matrix, Array | None]:
-        """X and y as a declaration gets them. This records the number and the names of the features."""
+        """X and y as a declaration gets them. This records the number and the names of the features.
+
+        With `is_finite_later`, the caller promises that NaN and inf in X will be found afterwards.
+        """
         y = y if self._takes_y else None
         if self._are_objects(X):
             validate_data(self, X, y, skip_check_array=True)
@@ -151,10 +174,13 @@ class Model(BaseEstimator):
         """Whether X goes to a callable kernel as it is, as in SVC: a data frame, or anything but a table of numbers."""
         if not callable(self.kernel) or sparse.issparse(X):
             return False
+        if hasattr(X, "iloc"):
+            return True
         try:
-            return hasattr(X, "iloc") or (array := np.asarray(X)).ndim != 2 or array.dtype.kind not in "biufc"
+            array = np.asarray(X)
         except ValueError:  # ragged
             return True
+        return array.ndim != 2 or array.dtype.kind not in "biufc"
 
     def _rows(self, X: Matrix, y: Array | None, sample_weight: Any) -> training.Rows:
         return training.weighted_rows(X, y, sample_weight)
@@ -167,9 +193,23 @@ class Model(BaseEstimator):
         self, X: Matrix, y: Array | None, sample_weight: Any, data: dict[str, Any], kernel: Kernel | None = None
     ) -> Workspace:
         """Prepare checked rows, and their kernel unless a fitted one is given."""
-        declared, precomputed = self.declared, self.kernel == "precomputed"
+        precomputed = self.kernel == "precomputed"
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise ValueError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
+        self._check_declared(sample_weight, data)
+        if precomputed and X.shape[0] != X.shape[1]:
+            raise ValueError(f"With kernel='precomputed', X must be a square kernel matrix, not of shape {X.shape}.")
+        rows = self._rows(X, y, sample_weight)
+        rows.data = training.given_data(data)
+        if rows.data:
+            will_be_split = not rows.weight.all() or (self._is_pairwise and len(rows.classes) > 2)
+            if self.per_row or will_be_split:
+                rows.per_row = data_by_row(self, X, y, rows.data)
+        return self._on(training.of_positive_weight(rows, precomputed), kernel)
+
+    def _check_declared(self, sample_weight: Any, data: dict[str, Any]) -> None:
+        """Refuse weights and data that the declaration would not use, and the lack of data that it needs."""
+        declared = self.declared
         if sample_weight is not None and not declared.takes_weights:
             raise DeclarationError(f"{declared.name} takes no weights. To use them, declare `*, sample_weight`.")
         if (sample_weight is not None or getattr(self, "class_weight", None)) and not declared.reads_weights:
@@ -180,18 +220,12 @@ class Model(BaseEstimator):
             raise DeclarationError(
                 f"{declared.name} declares no data named {unknown[0]!r}. Data is keyword-only, without a default."
             )
-        if precomputed and X.shape[0] != X.shape[1]:
-            raise ValueError(f"With kernel='precomputed', X must be a square kernel matrix, not of shape {X.shape}.")
-        whole, data = self._rows(X, y, sample_weight), {name: data[name] for name in data if data[name] is not None}
-        whole.data = {name: training.checked_data(name, value) for name, value in data.items()}
-        if data and (self.per_row or not whole.weight.all() or (self._is_pairwise and len(whole.classes) > 2)):
-            whole.per_row = data_by_row(self, X, y, whole.data)
-        return self._on(training.of_positive_weight(whole, precomputed), kernel)
 
     def _on(self, rows: training.Rows, kernel: Kernel | None) -> Workspace:
         choice = KernelChoice(self.kernel, self.gamma, self.degree, self.coef0)
         kernel = kernel or choice.on(rows.X, rows.sample_weight)
-        space = partial(space_of, kernel, rows.X, str(self.solver).lower() in ("auto", "native"), self.cache_size)
+        may_be_native = str(self.solver).lower() in ("auto", "native")
+        space = partial(space_of, kernel, rows.X, may_be_native, self.cache_size)
         return Workspace(rows, choice, kernel, space, bool(self.fit_intercept), self._is_pairwise)
 
     def check_parameters(self) -> None:
@@ -203,11 +237,12 @@ class Model(BaseEstimator):
         before = dict(vars(self))
         try:
             setting = self.setting()
-            # These kernels' test of range reads all of X and finds a NaN too, which saves a pass over it.
-            is_whole = sample_weight is None and getattr(self, "class_weight", None) is None
-            given = (*self.checked(X, y, is_whole and self.kernel in ("linear", "rbf")), sample_weight, data)
-            workspace = self._resumed(*given) if self.warm_start else self.workspace(*given)
-            self.store(workspace, workspace.fit(setting), given[0].shape)
+            # These kernels test X for overflow, which finds NaN too and saves a pass, unless weights drop rows first.
+            keeps_all_rows = sample_weight is None and getattr(self, "class_weight", None) is None
+            X, y = self.checked(X, y, is_finite_later=keeps_all_rows and self.kernel in ("linear", "rbf"))
+            prepare = self._resumed if self.warm_start else self.workspace
+            workspace = prepare(X, y, sample_weight, data)
+            self.store(workspace, workspace.fit(setting), X.shape)
         except BaseException:
             self.__dict__ = before  # a refused or interrupted fit leaves the earlier model whole
             raise
@@ -221,12 +256,13 @@ class Model(BaseEstimator):
 
         kernel = "callable" if callable(self.kernel) else self.kernel
         weights = getattr(self, "class_weight", None)
-        shape = (kernel, self.gamma, self.degree, self.coef0, weights, self.fit_intercept, self.solver)
-        key = joblib.hash((as_given(X), y, sample_weight, data, shape), "sha1")
+        choices = (kernel, self.gamma, self.degree, self.coef0, weights, self.fit_intercept, self.solver)
+        key = joblib.hash((as_given(X), y, sample_weight, data, choices), "sha1")
         last_key, last = getattr(self, "_warm", ("", None))
         if key != last_key or callable(self.kernel):  # nothing shows whether a callable is still the same function
             workspace = self.workspace(X.copy(), deepcopy(y), sample_weight, deepcopy(data))
-            self._warm = key, replace(workspace, is_warm=True, last=last.last if last and key == last_key else {})
+            starts = last.last if last and key == last_key else {}
+            self._warm = key, replace(workspace, is_warm=True, last=starts)
         return self._warm[1]
 
     def store(self, workspace: Workspace, fits: Fits, shape: tuple[int, int]) -> None:
@@ -239,28 +275,27 @@ class Model(BaseEstimator):
         self.solver_, self.form_ = fits.names("solver", "native"), fits.names("form", "dual")
         n_iter = fits.gathered(lambda one: sum(fit.n_iter for fit in one.fits), lambda stack: stack.solved.n_iter, int)
         self.n_iter_ = int(n_iter[0]) if is_one else n_iter
-        self.R_ = _bound(first) if is_one else fits.gathered(_bound, _bound)
-        given = [value for value in first.parameters.values() if isinstance(value, Loss)]
-        if len(given) == 1 or first.loss:
-            self.loss_ = given[0] if len(given) == 1 else Loss(first.loss.function, f"loss of {type(self).__name__}")  # type: ignore[union-attr]
+        self.R_ = _spread_bound(first) if is_one else fits.gathered(_spread_bound, _spread_bound)
+        if loss := _named_loss(first, type(self).__name__):
+            self.loss_ = loss
         # What belongs to one problem is kept only where the model is one problem.
-        self._details = pickling.Details.of(first, rows.kept) if is_one else None
-        self._rules: pickling.Rules | None = None
+        self._details = Details.of(first, rows.kept) if is_one else None
+        self._rules: Rules | None = None
         if all(learned.single for learned in fits.alone.values()):
             self._flat = [number for number, one in fits.alone.items() if one.single and one.single.is_flat]
             self._store_expansion(workspace, Expansion.of(fits, workspace))
         else:
-            self._rules = pickling.Rules.of(fits.all(), workspace, type(self).__name__)
+            self._rules = Rules.of(fits.all(), workspace, type(self).__name__)
 
     def _store_expansion(self, workspace: Workspace, expansion: Expansion) -> None:
         rows, kernel = workspace.rows, workspace.kernel.name
         self.support_ = (expansion.support if rows.kept is None else rows.kept[expansion.support]).astype(np.int32)
         self.n_support_, self.dual_coef_ = expansion.n_support, expansion.dual_coef
         self.intercept_, self._coef = expansion.intercept, expansion.coef
-        X, support = (
-            (np.empty((0, 0)), expansion.support[:0]) if kernel == "precomputed" else (rows.X, expansion.support)
-        )
-        self._vectors = SupportRows(X, support, kernel == "linear")
+        if kernel == "precomputed":  # as in SVC, there are no support vectors to keep
+            self._vectors = SupportRows(np.empty((0, 0)), expansion.support[:0], is_linear=False)
+        else:
+            self._vectors = SupportRows(rows.X, expansion.support, is_linear=kernel == "linear")
 
     def shortfall(self) -> str:
         """Why the fit is not certified, and what to try."""
@@ -269,17 +304,18 @@ class Model(BaseEstimator):
             advice = " ".join(sentence for _, sentence in certificate.discrepancies).removesuffix(".")
         elif self.max_iter and 0 < self.max_iter <= np.max(self.n_iter_):
             advice = "Raise max_iter"
-        elif getattr(certificate, "is_local", False):
+        elif certificate.is_local:
             advice = "The descent stopped short of a stationary point: rescale the features, or lower C or raise tol"
-        elif certificate.primal_feasibility > 1e-2:
+        elif certificate.primal_feasibility > _FAR_FROM_FEASIBLE:
             advice = "The constraints may be impossible to meet: a hard margin needs classes that this kernel separates"
-        elif certificate.worst < 1e-10:
+        elif certificate.worst < _NEAR_ROUND_OFF:
             advice = "That is as far as double precision goes here: raise tol"
         elif self.solver_ == "native" or self.solver == "auto":
             advice = "Double precision cannot reach tol at this scale: rescale the features, or lower C or raise tol"
         else:
             advice = "Rescale the features, or try solver='auto' or the other form"
-            advice += "; or the dual written by hand may be wrong" * bool(self._hand_dual and self.form_ == "dual")
+            if self._hand_dual and self.form_ == "dual":
+                advice += "; or the dual written by hand may be wrong"
         return (
             f"{type(self).__name__} is not certified at tol = {self.tol:g} ({self.solver_}, {self.form_}): "
             f"the relative gap is {certificate.relative_gap:.1e}, and it fails on {', '.join(certificate.failed)}. "
@@ -304,7 +340,8 @@ class Model(BaseEstimator):
             raise AttributeError("support_vectors_ exists only for a model that predicts with one function.")
         return as_given(self._vectors())
 
-    def details(self, attribute: str) -> pickling.Details:
+    def details(self, attribute: str) -> Details:
+        """What is kept of a model that is one problem. `attribute` is what was asked for, to name in the error."""
         check_is_fitted(self)
         if self._details is None:
             raise AttributeError(f"{attribute} exists only for two classes; fit each pair on its own to see it.")
@@ -325,6 +362,7 @@ class Model(BaseEstimator):
         found = details.multipliers(self.shape_fit_[0])
         return rename(found, **taken_by(rename, details.parameters)) if rename else found
 
+    @np.errstate(invalid="ignore")  # as in `checked`
     def _to_predict(self, X: Any) -> Matrix:
         check_is_fitted(self)
         if callable(self.kernel_.name) and self._are_objects(X):
@@ -344,7 +382,8 @@ class Model(BaseEstimator):
             values = decision_values(self.kernel_, X, vectors, self.n_support_, self.dual_coef_)
         if self._flat:  # or the signs of round-off would pass for a classifier
             values[:, self._flat] = 0.0
-        return values + self.intercept_
+        values += self.intercept_
+        return values
 
     def primal(self, X: Any, y: Any = None, sample_weight: Any = None, **data: Any) -> cp.Problem:
         """The declared problem on these data, as a plain cvxpy problem that is not yet solved.
@@ -446,11 +485,13 @@ class Model(BaseEstimator):
         return tags
 
     def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self))
-        twin.__dict__.pop("_warm", None)
-        return twin
+        copied = object.__new__(type(self))
+        copied.__dict__.update(self._state())
+        return copied
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        state = {name: value for name, value in vars(self).items() if name != "_warm"}
-        return pickling.rebuilt, pickling.recipe(type(self)), state
+        return pickling.rebuilt, pickling.version_and_class(type(self)), self._state()
+
+    def _state(self) -> dict[str, Any]:
+        """A copy leaves out the workspace of `warm_start`, which holds the training data and kernel values."""
+        return {name: value for name, value in vars(self).items() if name != "_warm"}

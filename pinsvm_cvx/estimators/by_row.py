@@ -1,4 +1,7 @@
-"""Which of a model's other data must be split with the rows of X. Trial statements of the declaration tell."""
+"""Which of a model's other data must be split with the rows of X, in folds and in pairs of classes.
+
+Unless the decorator says so, it is found by calling the declaration on altered data and seeing whether it fails.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pinsvm_cvx.estimators.training import Rows
+from pinsvm_cvx.estimators.training import Rows, as_long_as
 from pinsvm_cvx.kernels.functions import Matrix
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.reporting.errors import DeclarationError
@@ -20,7 +23,7 @@ def data_by_row(model: Model, X: Matrix, y: Array | None, data: dict[str, Any]) 
     """The names of the data that have an entry for each row of X."""
     if not data:
         return ()
-    as_long = tuple(name for name, value in data.items() if np.shape(value)[:1] == X.shape[:1])
+    as_long = as_long_as(X, data)
     rows = replace(model._rows(X, y, None), data=data, per_row=as_long)
     for name in data.keys() - as_long:
         if _numbers_rows(model, rows, name):
@@ -45,15 +48,19 @@ def data_by_row(model: Model, X: Matrix, y: Array | None, data: dict[str, Any]) 
 
 def _runs_with_all_of(model: Model, rows: Rows, name: str) -> bool:
     """Whether the declaration can be stated on all rows but one with all of this data."""
-    commonest = 0 if rows.classes is None else np.argmax(rows.y == np.bincount(rows.y).argmax())
+    # The row that is left out is of the largest class, so that no class becomes empty.
+    left_out = 0 if rows.classes is None else np.argmax(rows.y == np.bincount(rows.y).argmax())
+    kept = np.delete(np.arange(len(rows.weight)), left_out)
     rows = replace(rows, per_row=tuple(other for other in rows.per_row if other != name))
-    return _runs(model, rows.subset(np.delete(np.arange(len(rows.weight)), commonest), model.kernel == "precomputed"))
+    return _runs(model, rows.subset(kept, model.kernel == "precomputed"))
 
 
 def _numbers_rows(model: Model, rows: Rows, name: str) -> bool:
     """Whether this data indexes the rows: the declaration then runs with the last row's number, and not past it."""
     value, (m, width) = rows.data[name], rows.X.shape
-    if not (isinstance(value, np.ndarray) and value.dtype.kind in "iu") or m == width:
+    if not (isinstance(value, np.ndarray) and value.dtype.kind in "iu"):
+        return False
+    if m == width:  # the test could not tell numbers of rows from numbers of columns
         return False
     if model._is_pairwise:  # one problem of all the rows
         rows = replace(rows, y=np.minimum(rows.y, 1), classes=rows.classes[:2])

@@ -95,7 +95,7 @@ The m training rows are x_i, with the labels or targets y_i; two classes are y =
 K(x, z) = φ(x)·φ(z), and f_i = w·φ(x_i) + b. A row falls short of the margin by u_i = 1 − y_i f_i. C_i is C times the
 row's weight, and a mean is weighted in the same way, so a weight of 2 is the same as a repeated row."""
 
-_ROWS = "X, y = [[0, 0], [1, 0], [0, 1], [3, 3], [4, 3], [3, 4]], [-1, -1, -1, 1, 1, 1]"
+_EXAMPLE_X, _EXAMPLE_Y = "[[0, 0], [1, 0], [0, 1], [3, 3], [4, 3], [3, 4]]", "[-1, -1, -1, 1, 1, 1]"
 _HEADING = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
 _ORDER = ("Parameters", "Other Parameters", "Attributes", "Raises", "See Also", "Notes", "References", "Examples")
 
@@ -159,6 +159,6 @@ def _indented(text: str) -> str:
 
 
 def _example(declared: Declaration) -> str:
-    rows, arguments = (_ROWS, "X, y") if declared.takes_y else (_ROWS.replace(", y", "").rpartition(", [")[0], "X")
-    lines = ["import pinsvm_cvx as ps", rows, f"ps.{declared.name}().fit({arguments}).certificate_.ok"]
+    names, values = ("X, y", f"{_EXAMPLE_X}, {_EXAMPLE_Y}") if declared.takes_y else ("X", _EXAMPLE_X)
+    lines = ["import pinsvm_cvx as ps", f"{names} = {values}", f"ps.{declared.name}().fit({names}).certificate_.ok"]
     return "".join(f">>> {line}\n" for line in lines) + "True"

@@ -18,15 +18,8 @@ from pinsvm_cvx.certificates.short import objective_at
 from pinsvm_cvx.duality import short
 from pinsvm_cvx.duality.conic import ConicProblem
 from pinsvm_cvx.estimators.hand_dual import HandDual
-from pinsvm_cvx.estimators.learned import (
-    ConstraintMultipliers,
-    Learned,
-    Single,
-    is_flat,
-    is_round_off,
-    remarks_on,
-    ridge_remarks,
-)
+from pinsvm_cvx.estimators.learned import ConstraintMultipliers, Learned, Single
+from pinsvm_cvx.estimators.remarks import is_flat, is_round_off, remarks_on, ridge_remarks, rule_remarks
 from pinsvm_cvx.estimators.rowwise import Rowwise, SharedReadings
 from pinsvm_cvx.estimators.setting import Setting, stating
 from pinsvm_cvx.losses.function import Array
@@ -139,8 +132,10 @@ class Stated:
         remarks = [*statement.H.notes, *ridge_remarks(ridge)]
         if self.plain:
             remarks += remarks_on(self.plain.form, fits[0].certificate, self.plain.form.radius)
+        on_rows = solved[rule][2][: sample.m] if single else None
+        on_rows = np.full(sample.m, single.b) if single and single.is_flat else on_rows
         if not (self.plain and single):
-            remarks += self._tried(solved[rule][2][: sample.m] if single else predicted(rule, self._some_rows()))
+            remarks += self._tried(predicted(rule, self._some_rows()) if on_rows is None else on_rows)
         first = fits[0].certificate
         first = replace(first, remarks=(*first.remarks, *remarks), rows=sample.rows if self.plain else None)
         certificate = self._combined([first, *(fit.certificate for fit in fits[1:])])
@@ -150,8 +145,6 @@ class Stated:
 
         variables = [*statement.whole.variables, *(f.b for f in solved if f.has_intercept)]
         values = {v.name(): _plain(v.value) for v in variables + [f.w for f in solved if f.is_explicit] if _is_named(v)}
-        on_rows = solved[rule][2][: sample.m] if single else None
-        on_rows = np.full(sample.m, single.b) if single and single.is_flat else on_rows
         statement.H.release()
         return Learned(
             fits,
@@ -187,8 +180,7 @@ class Stated:
             raise DeclarationError(
                 f"The rule of {self.setting} is not finite on the training rows. It may divide by a norm that is zero."
             )
-        is_constant = len(values) > 1 and np.ptp(values, axis=0).max() <= 1e-7 * self.sample.unit
-        return ["The model is constant: its rule has one value on the training rows."] * bool(is_constant)
+        return rule_remarks(values, self.sample.unit)
 
     def _beside(self, solved: Solved, c: Array) -> tuple[Array, Array]:
         """w·φ on the training rows, for the model and for the coefficients of a dual written by hand."""

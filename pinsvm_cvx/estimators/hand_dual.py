@@ -37,7 +37,8 @@ class HandDual:
         cls, function: Callable[..., Any], declaration: Declaration, sample: Sample, parameters: dict, sense: int
     ) -> HandDual | None:
         """None where the function returns None, which it may for values that it does not cover."""
-        if (returned := declaration.call(function, Functions(sample, {}), parameters)) is None:
+        returned = declaration.call(function, Functions(sample, {}), parameters)
+        if returned is None:
             return None
         problem, c = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, None)
         if not isinstance(problem, cp.Problem) or not (c is None or getattr(c, "shape", None) == (sample.m,)):
@@ -50,7 +51,9 @@ class HandDual:
                 f"The dual of {declaration.name} is not convex by cvxpy's rules. Write its quadratic term as "
                 "H.norm_squared(lam, y)."
             )
-        return cls(problem, c, -1 if isinstance(problem.objective, cp.Minimize) == (sense > 0) else 1)
+        # Papers often negate the dual, so that it is minimised as the primal is.
+        is_negated = isinstance(problem.objective, cp.Minimize) == (sense > 0)
+        return cls(problem, c, -1 if is_negated else 1)
 
     def program(self, reading: Reading) -> Program:
         """For a model with a plain reading and one loss, whose whole solution follows from c."""
@@ -59,7 +62,10 @@ class HandDual:
         return Program(self.problem, lambda: Solution(None, None, y * c.value), self.sign)
 
     def discrepancies(self, certificate: Any, options: Options, g: Callable[[Array], Any]) -> tuple[Discrepancy, ...]:
-        """Solve it, and hold it to a model that the derived dual gave. g(c) is w·φ for that model, and for c."""
+        """Solve it, ever more accurately, and say how it differs from the model that has this certificate.
+
+        g(c) gives w·φ on the training rows twice: for that model, and for the coefficients c.
+        """
         options = replace(options, solver="clarabel") if options.may_be_native else options
         entry = backend(options.solver)
         found: tuple[Discrepancy, ...] = ()
@@ -74,7 +80,8 @@ class HandDual:
             found = cvxpy_route.value_by_hand(certificate, program, accuracy)
             if not found and self.c is not None:
                 derived, own = g(self.c.value)
-                if np.abs(own - derived).max() > _COEFFICIENT_ERROR * max(np.abs(derived).max(), _COEFFICIENT_ERROR):
+                size = max(np.abs(derived).max(), _COEFFICIENT_ERROR)
+                if np.abs(own - derived).max() > _COEFFICIENT_ERROR * size:
                     found = (cvxpy_route.OTHER_COEFFICIENTS,)
             if not found and accuracy <= options.tol / 10:
                 break

@@ -3,26 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from math import comb
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin, OutlierMixin, RegressorMixin
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 
+from pinsvm_cvx.certificates.certificate import Certificate
 from pinsvm_cvx.estimators import training
 from pinsvm_cvx.estimators.base import Model
-from pinsvm_cvx.estimators.expansion import one_against_rest, votes
 from pinsvm_cvx.estimators.fits import Fits
 from pinsvm_cvx.estimators.learned import Learned, on_kinks
 from pinsvm_cvx.estimators.setting import Setting
+from pinsvm_cvx.estimators.voting import one_against_rest, votes
 from pinsvm_cvx.estimators.workspace import Workspace
 from pinsvm_cvx.kernels.functions import Matrix
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.modeling.statement import predicted
 
 _ROUND_OFF = 1e-12  # of a rule's value, relative to its terms
-_MOST_ROWS, _MOST_VALUES = 4096, 1_000_000  # that a prediction among many classes holds at a time
+_SAME_VALUE = 1e-9  # two ways to compute one value agree to this, relative to its terms
+
+# With k classes a row has k(k − 1)/2 values, so rows are predicted in blocks.
+_MOST_ROWS = 4096
+_MOST_VALUES = 160_000  # in a block, which is 1.3 MB. Smaller blocks would spend most of their time in Python.
+_MOST_VALUES_OF_RULES = 500_000  # where each pair has its own declared rule, which costs far more to call
+_FEWEST_ROWS = 8
 
 
 class Classifier(ClassifierMixin, Model):
@@ -45,13 +53,15 @@ class Classifier(ClassifierMixin, Model):
 
     def checked(self, X: Any, y: Any, is_finite_later: bool = False) -> tuple[Matrix, Array]:
         X, y = super().checked(X, y, is_finite_later)
-        if not (y.dtype.kind in "biu" or (y.dtype.kind == "f" and (y == np.rint(y)).all())):  # it is slow
+        are_whole = y.dtype.kind in "biu" or (y.dtype.kind == "f" and (y == np.rint(y)).all())
+        if not are_whole:  # scikit-learn's check is slow, and whole numbers always pass it
             check_classification_targets(y)
         return X, y
 
     def _rows(self, X: Matrix, y: Array | None, sample_weight: Any) -> training.Rows:
         rows = training.with_classes(super()._rows(X, y, sample_weight), getattr(self, "class_weight", None))
-        rows.y = rows.y.astype(int) if self.is_multiclass and rows.y is not None else rows.y
+        if self.is_multiclass:
+            rows.y = rows.y.astype(int)
         return rows
 
     def store(self, workspace: Workspace, fits: Fits, shape: tuple[int, int]) -> None:
@@ -59,7 +69,7 @@ class Classifier(ClassifierMixin, Model):
         self.classes_: Any = workspace.rows.classes
         self.class_weight_ = workspace.rows.class_weight
         if fits.count > 1:
-            self.certificate_ = fits.certificate(self.classes_.tolist())
+            self.certificate_ = cast(Certificate, fits.certificate(self.classes_.tolist()))
 
     def decision_function(self, X: Any) -> Array:
         """The rule's value, positive for `classes_[1]`. With more classes, a column per class or pair, as in SVC.
@@ -79,7 +89,8 @@ class Classifier(ClassifierMixin, Model):
 
     def _from_pairs(self, X: Matrix, summary: Callable[[Array], Array]) -> Array:
         """A summary of each row's values for all pairs of classes, which are held for a few rows at a time."""
-        step = max(16, min(_MOST_ROWS, _MOST_VALUES // len(self.classes_) ** 2))
+        most_values = _MOST_VALUES_OF_RULES if self._rules else _MOST_VALUES
+        step = max(_FEWEST_ROWS, min(_MOST_ROWS, most_values // comb(len(self.classes_), 2)))
         return np.concatenate([summary(self.rule_values(X[k : k + step])) for k in range(0, X.shape[0], step)])
 
     def predict(self, X: Any) -> Array:
@@ -169,13 +180,14 @@ def _boundary_error(learned: Learned, X: Matrix) -> float:
     That is known where the rule is −u on the training rows, as in the one-class SVM. Elsewhere it is taken as 0.
     """
     fit = learned.fits[0]
-    u = getattr(fit.certificate, "u", None)
+    u = fit.certificate.u
     if not learned.certificate.ok or u is None or len(u) != X.shape[0]:
         return 0.0
     rows = np.flatnonzero(on_kinks(fit.certificate) == 0)
     if not len(rows):
         return 0.0
     values = learned.on_rows()[rows] if learned.single else predicted(learned.rule, X[rows]).ravel()
-    round_off = _ROUND_OFF * float(np.abs(np.r_[u, fit.solution.z]).max())
-    is_minus_u = np.allclose(values, -u[rows], rtol=0, atol=1e3 * round_off)
-    return max(0.0, -float(values.min())) + round_off if is_minus_u else 0.0
+    size = float(np.abs(np.r_[u, fit.solution.z]).max())
+    if not np.allclose(values, -u[rows], rtol=0, atol=_SAME_VALUE * size):
+        return 0.0
+    return max(0.0, -float(values.min())) + _ROUND_OFF * size

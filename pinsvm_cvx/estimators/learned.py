@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from math import inf, sqrt
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,9 @@ from pinsvm_cvx.certificates.certificate import Certificate
 from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.modeling.basis import Fitted
-from pinsvm_cvx.modeling.form import Form, Losses
+from pinsvm_cvx.modeling.form import Losses
 from pinsvm_cvx.modeling.multipliers import Multipliers
-from pinsvm_cvx.runtime.machine import sum_of_squares
 from pinsvm_cvx.solvers import Fit
-
-_NEGLIGIBLE_F = 1e-7  # of the targets: a tenth of the default tol, so a certified f may be wrong by this much
 
 
 @dataclass(eq=False)
@@ -36,7 +32,7 @@ class Single:
 
 @dataclass(eq=False)
 class ConstraintMultipliers:
-    """Those of one part in the short form. They are worked out when they are asked for."""
+    """The multipliers of the declared constraints of one part in the short form, worked out when asked for."""
 
     from_form: Multipliers
     certificate: Certificate
@@ -46,7 +42,10 @@ class ConstraintMultipliers:
 
 
 def on_kinks(certificate: Certificate) -> Array:
-    """The stored u misses a kink by the fit's error, but λ says exactly which kink it is. This is u without that."""
+    """The rows' u, moved to the nearest point at which the loss has the slope λ/C.
+
+    A row that belongs on a kink misses it by the fit's error, and this puts it exactly there.
+    """
     u = np.clip(certificate.u, *Losses(certificate.groups).conjugate.subgradient(certificate.s))
     return np.where(np.isfinite(u), u, certificate.u)
 
@@ -67,10 +66,12 @@ class Learned:
         What was added to the diagonal of a rounded kernel matrix.
     single, rule
         How it predicts: as one function of the training rows if it can, and else by the declared rule.
-    is_plain, has_unit_margin
-        Whether `single` is the whole solution; and whether it is one function with a loss of 1 − y·f.
+    is_plain
+        Whether `single` is the whole solution.
+    has_unit_margin
+        Whether the rule is one function with a loss of 1 − y·f, so that its margins are at f = ±1.
     multipliers
-        Dicts by name, or functions that give one.
+        Dicts of multipliers by name, or functions that give such a dict.
     """
 
     fits: list[Fit]
@@ -86,50 +87,3 @@ class Learned:
     functions: dict[str, Fitted | None] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
     multipliers: list[Any] = field(default_factory=list)
-
-
-def _size_of_terms(certificate: Certificate, radius: float, scale: float) -> float:
-    """The ‖w‖ that the terms of w = Σ λ_i y_i φ(x_i) would give if they did not cancel."""
-    return radius * sqrt(sum_of_squares(certificate.lam)) / abs(scale)
-
-
-def is_round_off(form: Form, certificate: Certificate) -> bool:
-    """Whether w is only what round-off leaves of terms that cancel, so that its direction means nothing."""
-    norm_w, terms = certificate.norm_w or 0.0, _size_of_terms(certificate, form.radius, form.scale)
-    return form.has_a_norm and norm_w <= 1e-7 * terms and form.radius * norm_w <= 1e-7 * (form.target_size or inf)
-
-
-def may_be_flat(radius: Any, norm_w: Any, b: Any) -> Any:
-    """Whether f, in units of its targets, is so near zero everywhere that its sign may be that of an error."""
-    return (radius * norm_w <= _NEGLIGIBLE_F) & (abs(b) <= _NEGLIGIBLE_F)
-
-
-def is_flat(certificate: Certificate, radius: float, scale: float, b: float, unit: float = 1.0) -> bool:
-    """Whether f is all but zero, and w only what the fit's error leaves of terms that cancel."""
-    norm_w = certificate.norm_w or 0.0
-    if not may_be_flat(radius, norm_w / unit, b / unit):
-        return False
-    terms = _size_of_terms(certificate, radius, scale)
-    return norm_w <= min(1e-3 * terms, max(certificate.distance, 1e-7 * terms))
-
-
-def remarks_on(form: Form, certificate: Certificate, radius: float) -> list[str]:
-    """What a user should know of a model of one function, whose rows are the training rows and have this radius."""
-    norm_w, remarks = certificate.norm_w or 0.0, []
-    terms = _size_of_terms(certificate, radius, form.scale)
-    variation = radius * norm_w / (form.target_size or 1.0)
-    if variation <= 1e-14 or (variation <= 1e-4 and norm_w <= 1e-3 * terms):
-        remarks.append("The model is constant: w = 0, so f has one value everywhere.")
-    low, high = form.L.single.domain if form.L.single and not np.ndim(form.e) else (-inf, inf)
-    if high < inf and np.isclose(form.e - low, R := high - form.e):
-        theta = float(np.abs(form.e - certificate.u).max())
-        remarks += [f"R = {R:g} does not bind: max |f| is {theta:.4g}."] * (theta < R * (1 - 1e-4))
-    return remarks
-
-
-def ridge_remarks(ridge: float) -> list[str]:
-    sentence = (
-        "The entries of the kernel matrix are rounded, which leaves it slightly indefinite. The fit and this "
-        f"certificate are for that matrix with {ridge:.1e} added to its diagonal."
-    )
-    return [sentence] if ridge else []

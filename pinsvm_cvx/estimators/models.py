@@ -18,6 +18,9 @@ _Parameter = inspect.Parameter
 
 Function = Callable[..., Any]
 
+# Arguments that stand beside a model's data in `fit`, a search's `fit`, `dual` and `verify`.
+_BESIDE_DATA = ("self", "groups", "derived", "solvers", "forms", "progress")
+
 if TYPE_CHECKING:
     # What the decorators make, as far as a type checker can know it. The package's own models have exact signatures in
     # formulations.pyi.
@@ -192,14 +195,17 @@ def _class_of(
     per_row: Sequence[str] | None,
     optional: Sequence[str],
     class_weight: bool = False,
-    **more: Any,
+    **class_attributes: Any,
 ) -> type:
     declared = read_declaration(function, base is not Detector)
     _check_names(declared, base)
     per_row = None if per_row is None else _data_names("per_row", per_row, declared)
     optional = _data_names("optional", optional, declared)
-    left_out = set() if class_weight and declared.takes_weights else {"class_weight"}
-    left_out |= set() if more.get("is_multiclass") is False else {"decision_function_shape", "break_ties"}
+    left_out = set()
+    if not (class_weight and declared.takes_weights):
+        left_out |= {"class_weight"}
+    if base is not Classifier or class_attributes["is_multiclass"]:  # no pairs of classes vote
+        left_out |= {"decision_function_shape", "break_ties"}
     shared = {name: entry for name, entry in SHARED.items() if name not in left_out}
     members = {
         "__module__": function.__module__,
@@ -211,7 +217,7 @@ def _class_of(
         "per_row": per_row,
         "optional": optional,
     }
-    return type(declared.name, (base,), members | more)
+    return type(declared.name, (base,), members | class_attributes)
 
 
 def _data_names(argument: str, given: Sequence[str], declared: Declaration) -> tuple[str, ...]:
@@ -233,7 +239,7 @@ def _check_names(declared: Declaration, base: type) -> None:
                 f"{declared.name} has a parameter named {name!r}, which scikit-learn would take for a method or a "
                 "fitted attribute. Give it another name."
             )
-    if taken := {*declared.data} & {*SHARED, "self", "groups", "derived", "solvers", "forms", "progress"}:
+    if taken := {*declared.data} & {*SHARED, *_BESIDE_DATA}:
         raise DeclarationError(f"{declared.name} has data named {min(taken)!r}, which is taken. Give it another name.")
 
 
@@ -246,12 +252,10 @@ def _constructor(declared: Declaration, shared: dict[str, Shared]) -> Callable[.
         try:
             call = signature.bind(*args, **kwargs)
         except TypeError as error:
-            way = (
-                " To use weights, declare `*, sample_weight`."
-                if "class_weight" in kwargs and not declared.takes_weights
-                else ""
-            )
-            raise TypeError(f"{name}() {error}.{way}") from None
+            message = f"{name}() {error}."
+            if "class_weight" in kwargs and not declared.takes_weights:
+                message += " To use weights, declare `*, sample_weight`."
+            raise TypeError(message) from None
         call.apply_defaults()
         vars(call.arguments.pop("self")).update(call.arguments)
 

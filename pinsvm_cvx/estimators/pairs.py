@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pinsvm_cvx.estimators.learned import Learned, may_be_flat
+from pinsvm_cvx.estimators.learned import Learned
+from pinsvm_cvx.estimators.remarks import may_be_flat
 from pinsvm_cvx.estimators.rowwise import Rowwise
 from pinsvm_cvx.estimators.setting import Setting
 from pinsvm_cvx.estimators.training import Rows

@@ -1,27 +1,17 @@
-"""The parts of a fitted model that hold the user's own code, and pickles that open in another process."""
+"""Pickles of models, which open in another process and are refused by another version."""
 
 from __future__ import annotations
 
 import pickle
 import sys
-from dataclasses import dataclass
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
 from pinsvm_cvx import __version__
-from pinsvm_cvx.estimators.learned import Learned, Single
-from pinsvm_cvx.estimators.workspace import Workspace
-from pinsvm_cvx.kernels.functions import Matrix
-from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.modeling.basis import Fitted
-from pinsvm_cvx.modeling.sample import Sample
-from pinsvm_cvx.modeling.solution import Solution
-from pinsvm_cvx.modeling.statement import predicted
 
 
-def recipe(cls: type) -> tuple[str, Any]:
+def version_and_class(cls: type) -> tuple[str, Any]:
     """A class that another process can import goes by name. One from a script or a notebook goes with its code."""
     module = None if cls.__module__ == "__main__" else sys.modules.get(cls.__module__)
     is_importable = getattr(module, cls.__qualname__, None) is cls
@@ -29,6 +19,7 @@ def recipe(cls: type) -> tuple[str, Any]:
 
 
 def rebuilt(version: str, cls: Any) -> Any:
+    """An empty model, for pickle to fill. Pickles name this function, so it must stay here for the version check."""
     if version != __version__:
         raise other_version(version)
     return object.__new__(pickle.loads(cls) if isinstance(cls, bytes) else cls)
@@ -39,76 +30,3 @@ def other_version(version: str) -> pickle.UnpicklingError:
         f"This model was pickled by pinsvm_cvx {version}, and this is version {__version__}. Pickles are for one "
         "version: load it with that one, or fit it again."
     )
-
-
-@dataclass(eq=False)
-class Details:
-    """What a model that is one problem tells of it. In `functions`, None is the one that the model predicts with."""
-
-    parameters: dict[str, Any]
-    values: dict[str, Any]
-    functions: dict[str, Fitted | None]
-    sources: list[Any]
-    kept: Array | None
-    solutions: list[Solution] | None  # unless the model's own attributes are its whole solution
-
-    @classmethod
-    def of(cls, learned: Learned, kept: Array | None) -> Details:
-        solutions = None if learned.is_plain else [fit.solution for fit in learned.fits]
-        return cls(learned.parameters, learned.values, learned.functions, learned.multipliers, kept, solutions)
-
-    def multipliers(self, m: int) -> dict[str, Any]:
-        """Those with an entry for each row get a zero for each row of weight zero."""
-        found = {}
-        for source in self.sources:
-            for name, value in (source() if callable(source) else source).items():
-                if self.kept is not None and isinstance(value, np.ndarray) and value.shape == self.kept.shape:
-                    value = np.bincount(self.kept, value, m)
-                found[name] = value if isinstance(value, list) else np.array(value) if np.ndim(value) else float(value)
-        return found
-
-
-@dataclass(eq=False)
-class Rules:
-    """The fitted rule of each problem; and, for a precomputed kernel, the columns that are its training rows."""
-
-    rules: list[Any]
-    columns: list[Array | None]
-    name: str
-
-    @classmethod
-    def of(cls, fits: list[Learned], workspace: Workspace, name: str) -> Rules:
-        is_precomputed = workspace.kernel.name == "precomputed"
-        columns = [workspace.sample(pair).rows if is_precomputed else None for pair in workspace.pairs]
-        pairs = zip(fits, workspace.pairs, strict=True)
-        rules = [
-            _function(one.single, workspace.sample(pair)) if one.is_plain and one.single else one.rule
-            for one, pair in pairs
-        ]
-        return cls(rules, columns, name)
-
-    def __call__(self, X: Matrix) -> Array:
-        n, blocks = X.shape[0], []
-        for rule, columns in zip(self.rules, self.columns, strict=True):
-            own = X if columns is None else X[:, columns]
-            values = rule(own) if isinstance(rule, Fitted) else predicted(rule, own)
-            if not np.isfinite(values).all():
-                raise ValueError(f"The rule of {self.name} is not finite on some of these rows.")
-            blocks.append(values.reshape(n, -1))
-        return blocks[0] if len(blocks) == 1 else -np.hstack(blocks)  # as in SVC, a pair's first class is positive
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _loaded, (cloudpickle.dumps((self.rules, self.columns, self.name)),)  # a rule is usually a lambda
-
-
-def _function(single: Single, sample: Sample) -> Fitted:
-    """A pair's plain solution as a rule, for a model whose other pairs need theirs."""
-    if single.w is not None:
-        return Fitted(sample.kernel, None, None, single.w, single.b)
-    support = np.flatnonzero(single.c)
-    vectors = support if sample.kernel.name == "precomputed" else sample.X[support].copy()
-    return Fitted(sample.kernel, None, vectors, single.c[support], single.b)
-
-
-def _loaded(fields: bytes) -> Rules:
-    return Rules(*pickle.loads(fields))

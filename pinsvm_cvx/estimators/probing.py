@@ -1,4 +1,8 @@
-"""The samples on which a model's formulas are read and checked, and the derivation that is made from them."""
+"""The data from which a model's printed problems are derived.
+
+A declaration is ordinary Python, so its formulas are found by calling it on several small samples, numbered k, and
+recognising the numbers that come out. The samples are made up, or drawn from the user's data where those are given.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,8 @@ from sklearn.base import clone, is_classifier, is_regressor
 from pinsvm_cvx.duality.symbolic.derivation import Derivation
 from pinsvm_cvx.duality.symbolic.probes import EXTREME, READING, Prober
 from pinsvm_cvx.estimators import training
-from pinsvm_cvx.kernels.choice import space_of
+from pinsvm_cvx.estimators.programs import only_sample
+from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.modeling.sample import Sample
 from pinsvm_cvx.reporting.errors import DeclarationError
 from pinsvm_cvx.runtime.arguments import BadNumber
@@ -32,6 +37,7 @@ _FEATURES = (3, 5, 4, 2, 4, 3, 3, 9, 120, 3)
 _OTHER_ROWS = (11, 6, 7, 13, 5, 6, 4, 5, 130, 17)
 _SCALES = {EXTREME[0]: 1e-4, EXTREME[1]: 1e6}  # of the targets and the weights
 _OTHER_KERNEL = 2  # one of the samples that are read and not solved
+_ANY_THETA = 3.0  # stands for the largest |f| in a Relative bound, which is printed as a symbol
 _MOST_CHECKED_ROWS = 2000  # of the user's own; the check may make square matrices
 _MOST_GIVEN_ROWS = 300  # where a declaration can be stated on no subset of them
 _KINDS_OF_DATA = ("other rows", "a number for each row", "features of each row")
@@ -45,48 +51,54 @@ def _labels(model: Model) -> str:
 
 
 def _sample(model: Model, X: Any, y: Any, sample_weight: Any, data: dict[str, Any]) -> Sample:
-    model = clone(model)
-    workspace = model.workspace(*model.checked(dense(X), y), sample_weight, data)
-    if len(workspace.pairs) > 1:
-        raise ValueError(f"y has {len(workspace.rows.classes)} classes, and the printed problems are for two.")
-    workspace.make_space = lambda: space_of(workspace.kernel, workspace.rows.X, False, model.cache_size)
-    return replace(workspace.sample(workspace.pairs[0]), may_centre=False)
+    _, sample = only_sample(clone(model), dense(X), y, sample_weight, data, "printed problem")
+    return replace(sample, may_centre=False)
 
 
 def _class_sizes(k: int, count: int) -> list[int]:
+    """The rows of each class in sample k. Past the three that are listed, they repeat with an offset."""
     return [_CLASSES[k][j % 3] + j // 3 * (k + 2) for j in range(count)]
 
 
 def _made_up(labels: str, kinds: dict[str, str], k: int, classes: int = 3) -> Data:
+    """Sample k, of Gaussian classes. `kinds` has one of `_KINDS_OF_DATA` for each of the model's other data."""
     rng, d = np.random.default_rng(k), _FEATURES[k]
     sizes = _class_sizes(k, classes if labels == "classes" else 2)
     y = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
-    X = rng.standard_normal((len(y), d)) + (0.5 if k < READING + 2 else 4) * (y[:, None] - 0.5)
+    separation = 0.5 if k < READING + 2 else 4  # the classes overlap, except in the last samples
+    X = rng.standard_normal((len(y), d)) + separation * (y[:, None] - 0.5)
     shapes: dict[str, Any] = dict(zip(_KINDS_OF_DATA, [(_OTHER_ROWS[k], d), len(y), (len(y), 2)], strict=True))
     data = {name: rng.uniform(0.1, 1, shapes[kind]) for name, kind in kinds.items()}
-    return X, np.sin(X[:, 0]) + 0.3 * rng.standard_normal(len(y)) if labels == "targets" else y, None, data
+    if labels == "targets":
+        y = np.sin(X[:, 0]) + 0.3 * rng.standard_normal(len(y))
+    return X, y, None, data
 
 
 def _subset(labels: str, given: Data, per_row: tuple[str, ...], k: int) -> Data:
-    (X, y, _, data), rng = given, np.random.default_rng(k)
+    """Sample k, drawn from the user's data."""
+    X, y, _, data = given
+    rng = np.random.default_rng(k)
+
+    def draw(rows: Array, count: int) -> Array:
+        return rng.choice(rows, count, replace=count > len(rows))
+
     if labels in ("signs", "classes"):
         classes = np.unique(y)[: 2 if labels == "signs" else None]
         sizes = _class_sizes(k, len(classes))
-        rows = np.concatenate(
-            [rng.choice(own := np.flatnonzero(y == c), n, n > len(own)) for c, n in zip(classes, sizes, strict=True)]
-        )
+        rows = np.concatenate([draw(np.flatnonzero(y == c), size) for c, size in zip(classes, sizes, strict=True)])
     else:
-        rows = rng.choice(X.shape[0], n := sum(_CLASSES[k][:2]), n > X.shape[0])
+        rows = draw(np.arange(X.shape[0]), sum(_class_sizes(k, 2)))
     rows, data = rng.permutation(rows), dict(data)
     for name, value in data.items():
-        if name not in per_row and np.shape(value)[1:] == X.shape[1:]:
-            data[name] = dense(value[rng.choice(value.shape[0], _OTHER_ROWS[k], _OTHER_ROWS[k] > value.shape[0])])
+        if name not in per_row and np.shape(value)[1:] == X.shape[1:]:  # other rows, such as unlabelled ones
+            data[name] = dense(value[draw(np.arange(value.shape[0]), _OTHER_ROWS[k])])
     return X[rows], None if y is None else y[rows], None, training.data_of(data, per_row, rows)
 
 
 def _own(model: Model, given: Data) -> Data:
     """The user's data, or as many of its rows as can be checked quickly."""
-    (X, y), (weights, data) = clone(model).checked(*given[:2]), given[2:]
+    X, y, weights, data = given
+    X, y = clone(model).checked(X, y)
     data, per_row = _checked_data(model, X, data)
     rows = np.sort(np.random.default_rng(0).permutation(X.shape[0])[:_MOST_CHECKED_ROWS])
     weights = np.asarray(weights)[rows] if np.shape(weights) == X.shape[:1] else None
@@ -95,9 +107,8 @@ def _own(model: Model, given: Data) -> Data:
 
 def _checked_data(model: Model, X: Any, data: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
     """The other data, and the names of those that have an entry for each row."""
-    data = {name: training.checked_data(name, value) for name, value in data.items() if value is not None}
-    as_long = tuple(name for name, value in data.items() if np.shape(value)[:1] == X.shape[:1])
-    return data, as_long if model.per_row is None else model.per_row
+    data = training.given_data(data)
+    return data, training.as_long_as(X, data) if model.per_row is None else model.per_row
 
 
 def _sources(model: Model, X: Any, y: Any, data: dict[str, Any]) -> Iterator[Callable[[int], Data]]:
@@ -105,8 +116,9 @@ def _sources(model: Model, X: Any, y: Any, data: dict[str, Any]) -> Iterator[Cal
     labels, names = _labels(model), model.declared.data
     if X is None:
         needed = [name for name in names if name not in model.optional]
-        for wanted in dict.fromkeys((tuple(names), tuple(needed))):
-            options = [_KINDS_OF_DATA[name in (model.per_row or ()) :] for name in wanted]
+        for wanted in [names] if len(needed) == len(names) else [names, needed]:
+            # Data that is declared to go with the rows of X cannot be other rows.
+            options = [_KINDS_OF_DATA[1:] if name in (model.per_row or ()) else _KINDS_OF_DATA for name in wanted]
             for kinds in product(*options):
                 yield partial(_made_up, labels, dict(zip(wanted, kinds, strict=True)))
         return
@@ -118,14 +130,14 @@ def _sources(model: Model, X: Any, y: Any, data: dict[str, Any]) -> Iterator[Cal
 
 
 def derivation(model: Model, X: Any, y: Any, sample_weight: Any, data: dict[str, Any]) -> Derivation:
-    """The kernel is only a symbol, so where the model's own takes no made-up rows, the RBF kernel stands in."""
+    """The derivation from the first source of samples on which the declaration runs."""
     if X is None and (y is not None or data):
         raise ValueError("Give X along with y and the other data, or give none of them.")
     setting = model.setting()
-    parameters = setting.with_values({name: R.of(3.0) for name, R in setting.relative.items()}).parameters
+    parameters = setting.with_values({name: R.of(_ANY_THETA) for name, R in setting.relative.items()}).parameters
     is_weighted = sample_weight is not None or getattr(model, "class_weight", None) is not None
     own, model = clone(model), clone(model)
-    if callable(model.kernel) or model.kernel == "precomputed":
+    if callable(model.kernel) or model.kernel == "precomputed":  # K is only a symbol, so one that takes any rows serves
         X, y = (X, y) if data else (None, None)
         model.set_params(kernel="rbf")
     if hasattr(model, "class_weight"):
@@ -165,7 +177,8 @@ def derivation(model: Model, X: Any, y: Any, sample_weight: Any, data: dict[str,
             return Derivation(prober, _labels(model), partial(_sample, own), with_classes if X is None else None)
     if X is not None or (isinstance(errors[0], DeclarationError | BadNumber) and not model.declared.data):
         raise errors[-1]
-    wanted = ", ".join(["X", *["y"] * model.declared.takes_y, *(f"{name}=..." for name in model.declared.data)])
+    wanted = "X, y" if model.declared.takes_y else "X"
+    wanted += "".join(f", {name}=..." for name in model.declared.data)
     raise DeclarationError(
         f"{setting.declaration.name} cannot be stated on made-up data ({errors[0]}). "
         f"Give it yours: derivation({wanted})."

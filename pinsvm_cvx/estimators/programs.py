@@ -11,23 +11,34 @@ import cvxpy as cp
 
 from pinsvm_cvx.duality import short
 from pinsvm_cvx.estimators.fitting import Stated
+from pinsvm_cvx.estimators.workspace import Workspace
 from pinsvm_cvx.kernels.choice import space_of
 from pinsvm_cvx.modeling.explicit import Explicit
 from pinsvm_cvx.modeling.form import Form
+from pinsvm_cvx.modeling.sample import Sample
 from pinsvm_cvx.reporting.errors import DeclarationError, NoSolution
 
 if TYPE_CHECKING:
     from pinsvm_cvx.estimators.base import Model
 
 
-def stated(model: Model, X: Any, y: Any, sample_weight: Any, data: dict[str, Any], wanted: str) -> Stated:
-    """The model's one problem on these data. Its features are as given, so that b is their intercept."""
-    setting, workspace = model.setting(), model.workspace(*model.checked(X, y), sample_weight, data)
-    if len(pairs := workspace.pairs) > 1:
+def only_sample(
+    model: Model, X: Any, y: Any, sample_weight: Any, data: dict[str, Any], wanted: str
+) -> tuple[Workspace, Sample]:
+    """The data as one problem for cvxpy. `wanted` names that problem in the error if there are several."""
+    workspace = model.workspace(*model.checked(X, y), sample_weight, data)
+    if len(workspace.pairs) > 1:
         raise ValueError(f"y has {len(workspace.rows.classes)} classes, and the {wanted} is a problem for two.")
     workspace.make_space = lambda: space_of(workspace.kernel, workspace.rows.X, False, model.cache_size)
-    sample = workspace.sample(pairs[0])
-    found = Stated(workspace.with_numbers(setting, pairs[0], sample)[0], replace(sample, may_centre=False))
+    return workspace, workspace.sample(workspace.pairs[0])
+
+
+def stated(model: Model, X: Any, y: Any, sample_weight: Any, data: dict[str, Any], wanted: str) -> Stated:
+    """The model's one problem on these data. Its features are as given, so that b is their intercept."""
+    setting = model.setting()
+    workspace, sample = only_sample(model, X, y, sample_weight, data, wanted)
+    setting, _ = workspace.with_numbers(setting, workspace.pairs[0], sample)
+    found = Stated(setting, replace(sample, may_centre=False))
     for problem in found.problems:
         if problem.subtracted:
             is_convex = not isinstance(problem, Form) and all(b.node.loss.is_convex for b in problem.explicit.bounds)

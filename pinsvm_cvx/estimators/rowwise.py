@@ -14,7 +14,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from pinsvm_cvx.estimators.learned import Learned, Single, is_flat, remarks_on, ridge_remarks
+from pinsvm_cvx.estimators.learned import Learned, Single
+from pinsvm_cvx.estimators.remarks import is_flat, remarks_on, ridge_remarks
 from pinsvm_cvx.estimators.setting import Setting, stating
 from pinsvm_cvx.kernels import Kernel, LinearSpace
 from pinsvm_cvx.kernels.choice import KernelChoice

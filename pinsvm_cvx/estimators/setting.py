@@ -14,7 +14,7 @@ from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.modeling.declaration import Declaration
 from pinsvm_cvx.solvers import Options
 
-# Users' code and cvxpy are not known to be safe in threads, and hold the interpreter's lock in any case.
+# Held while a declaration runs. Neither it nor cvxpy is known to be safe in threads, and threads would not speed them.
 stating = threading.RLock()
 
 

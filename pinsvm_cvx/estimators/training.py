@@ -57,6 +57,16 @@ def data_of(data: dict[str, Any], per_row: tuple[str, ...], rows: Array) -> dict
     return {name: _safe_indexing(value, rows) if name in per_row else value for name, value in data.items()}
 
 
+def given_data(data: dict[str, Any]) -> dict[str, Any]:
+    """The declaration's other data, without those given as None."""
+    return {name: checked_data(name, value) for name, value in data.items() if value is not None}
+
+
+def as_long_as(X: Matrix, data: dict[str, Any]) -> tuple[str, ...]:
+    """The names of the data that have as many entries as X has rows."""
+    return tuple(name for name, value in data.items() if np.shape(value)[:1] == X.shape[:1])
+
+
 def checked_data(name: str, value: Any) -> Any:
     """Lists and frames of numbers become arrays, as X does."""
     if sparse.issparse(value):
@@ -115,7 +125,8 @@ def of_positive_weight(rows: Rows, precomputed: bool) -> Rows:
 
 def _numbered(y: Array) -> tuple[Array, Array]:
     """The sorted classes, and each row's place among them. Two numeric classes need no sort."""
-    if y.dtype.kind in "biuf" and (low := y.min()) < (high := y.max()):
+    if y.dtype.kind in "biuf":
+        low, high = y.min(), y.max()
         is_high = y == high
         if np.count_nonzero(is_high) + np.count_nonzero(y == low) == len(y):
             return np.array([low, high]), is_high.view(np.int8)
@@ -139,6 +150,7 @@ def _class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
         raise ValueError(f"class_weight must be None, 'balanced' or a dict by label, not {class_weight!r}.")
     labels = classes.tolist()
     # A fold may lack a class, so a surplus key is an error only where it might be a misspelt label.
-    if (unknown := [key for key in class_weight if key not in labels]) and not set(labels) <= set(class_weight):
+    unknown = [key for key in class_weight if key not in labels]
+    if unknown and not set(labels) <= set(class_weight):
         raise ValueError(f"class_weight names {unknown[0]!r}, which is not among the labels {labels}.")
     return np.array([number(f"class_weight[{label!r}]", class_weight.get(label, 1.0), least=0) for label in labels])

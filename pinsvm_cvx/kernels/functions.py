@@ -54,7 +54,8 @@ class Kernel:
             else:
                 largest = sum_of_squares(entries_of(X))
         if not largest < 1e150:  # the solvers square it
-            assert_all_finite(X, input_name="X")
+            with np.errstate(invalid="ignore"):  # it sums the entries, which warns if inf meets −inf
+                assert_all_finite(X, input_name="X")
             advice = "Rescale the features" + " or lower the degree" * (self.name == "poly")
             raise ValueError(f"The {self.name} kernel overflows double precision on these features. {advice}.")
 

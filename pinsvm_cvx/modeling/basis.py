@@ -50,6 +50,13 @@ def kernel_sums(kernel: Kernel, Z: Matrix, count: int) -> Callable[[Any, Array],
     return kernel_space(kernel, Z, Z.shape[0] * count > _WORTH_COMPILING).against
 
 
+def kernel_values(kernel: Kernel, Z: Matrix, count: int) -> Callable[[Any], Array]:
+    """The function vectors ↦ K(vectors, Z), for `count` vectors in all."""
+    if kernel.name == "precomputed":
+        return lambda columns: dense(Z[:, columns]).T
+    return kernel_space(kernel, Z, Z.shape[0] * count > _WORTH_COMPILING).cross
+
+
 class Basis:
     """Points are numbered: first the training rows, if they have the basis's width, then any others.
 

@@ -201,11 +201,23 @@ def test_bad_arguments_are_named(route, model, argument, value):
 
 @every_route
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.filterwarnings("error")
 def test_bad_numbers_are_named(route, bad):
     spoilt = np.where(np.arange(40) == 3, bad, 1.0)
     for name, arguments in [("X", (X * spoilt[:, None], y)), ("y", (X, y * spoilt)), ("sample_weight", (X, y, spoilt))]:
         with pytest.raises(ValueError, match=rf"\b{name}\b"):
             ps.PinSVM(**route).fit(*arguments)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+def test_infinities_of_both_signs_give_the_error_and_no_warning(kernel):
+    spoilt = X.copy()
+    spoilt[3, 0], spoilt[5, 0] = np.inf, -np.inf
+    fitted = ps.PinSVM(kernel=kernel).fit(X, y)
+    for call in (fitted.predict, lambda X: fitted.fit(X, y), ps.OneClassSVM(kernel=kernel).fit):
+        with pytest.raises(ValueError, match="X contains infinity"):
+            call(spoilt)
 
 
 def test_a_missing_solver_gets_its_install_command():
