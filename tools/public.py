@@ -41,7 +41,7 @@ INTERNAL = {
     "Dataset": "filled",
     "LSSVM": "kernels described check search",
     "Nested": "plans grids",
-    "Noise": "apply",
+    "Noise": "apply is_clean",
 }
 
 

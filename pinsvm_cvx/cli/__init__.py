@@ -14,7 +14,7 @@ from pinsvm_cvx.reporting.escaping import terminal_text
 FAILED, BAD_INPUT = 1, 2
 
 app = typer.Typer(
-    help="Margin classifiers, certified: verify the models, check their theory, regenerate the papers.",
+    help="Verify, derive and compare margin classifiers, check a loss's theory, and regenerate the papers.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

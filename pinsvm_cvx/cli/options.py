@@ -2,7 +2,9 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,7 +42,15 @@ DataDir = Annotated[
     Path | None,
     _option("DIR", "Folder with the UCI files. Default: $PINSVM_DATA_DIR, else they are downloaded."),
 ]
+Jobs = Annotated[int, typer.Option(metavar="N", help="Worker processes. Default: one per core.", show_default=False)]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the trials on this Dask scheduler.")]
+Store = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where trials are saved as they end. Default: $PINSVM_STORE or your cache."),
+]
+NoStore = Annotated[bool, typer.Option("--no-store", help="Neither save trials nor reuse saved ones.")]
 
+# The options that go to `read_data`, each with its default.
 _READING = {
     "label": (Label, None),
     "drop": (Drop, None),
@@ -56,7 +66,10 @@ _READING = {
 
 
 def file_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of `read_data`, gathered in its keyword parameter `reading`."""
+    """Give a command the options of `read_data`, gathered in its keyword parameter `reading`.
+
+    typer takes a command's options from its signature, so they are added to that.
+    """
 
     @functools.wraps(command)
     def gathered(**options: Any) -> None:
@@ -71,3 +84,26 @@ def file_options(command: Callable[..., None]) -> Callable[..., None]:
     gathered.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
     gathered.__annotations__ = {p.name: p.annotation for p in [*own, *added]}
     return gathered
+
+
+def refuse_reading(reading: dict[str, Any], needed: str) -> None:
+    """Stop at an option for reading files when there is no file, since it would be ignored."""
+    for name, (_, default) in _READING.items():
+        if reading[name] != default:
+            raise ValueError(f"the options for reading a file, such as --{name}, need {needed}")
+
+
+@contextmanager
+def run_options(
+    seed: int, jobs: int, scheduler: str | None, store: Path | None, no_store: bool
+) -> Iterator[dict[str, Any]]:
+    """The keywords of `compare` that say how trials are run. After Ctrl-C in the block, it says how to go on."""
+    if store and no_store:
+        raise ValueError("give --store or --no-store, not both")
+    logging.getLogger("distributed.client").disabled = True  # it adds a traceback to our line on a lost scheduler
+    try:
+        yield {"seed": seed, "n_jobs": jobs, "scheduler": scheduler, "store": store or not no_store}
+    except KeyboardInterrupt:
+        kept = "" if no_store else " The finished trials are saved; run the same command to resume."
+        typer.echo(f"Interrupted.{kept}", err=True)
+        raise typer.Exit(130) from None  # what a shell reports for Ctrl-C

@@ -1,12 +1,14 @@
-"""Models, losses, noise and grids as they are written on a command line."""
+"""Models, losses, noise and grids as they are written on a command line. Every command parses them here."""
 
 import ast
 import inspect
 import pkgutil
 import re
+import sys
 from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn.base import clone
 
@@ -16,12 +18,13 @@ from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.estimators.relative import Relative
 from pinsvm_cvx.experiments.running.inputs import named_models
-from pinsvm_cvx.experiments.trials.settings import full_name
+from pinsvm_cvx.experiments.trials.settings import RELATIVE_C, full_name
 from pinsvm_cvx.experiments.tuning.lssvm import LSSVM
 from pinsvm_cvx.experiments.tuning.nested import Nested
 from pinsvm_cvx.formulations import RMM, RRMM, EpsPinSVM, HingeSVM, MarginClassifier, PinSVM
 from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.losses.lookup import CATALOGUE, as_bad_input, find, from_text, split_settings
+from pinsvm_cvx.reporting.latex import Latex
 
 # The commands' default models, and the others that they know by name.
 MODELS = {"hinge": HingeSVM, "pin": PinSVM, "eps-pin": EpsPinSVM, "rmm": RMM, "rrmm": RRMM}
@@ -47,33 +50,48 @@ GALLERY = {
     "total": formulations.TotalSVC,
     "robust": formulations.RobustSVM,
 }
-_POWER = r"([1-9]\d?)\^([-+]?\d{1,2})"
+_SKLEARN = {"svc": "sklearn.svm.SVC", "svr": "sklearn.svm.SVR"}
+_POWER = r"([1-9]\d?)\^([-+]?\d{1,2})"  # as in 2^-5; two digits each keep it within the range of a float
+
+
+class ParsedModel(NamedTuple):
+    label: str  # its name in tables
+    model: Any
+    given: set[str]  # the parameters that the text sets
 
 
 def parse_experiment(
-    texts: Iterable[str], method: str | None, grid: list[str], budget: str | None, folds: int | None
+    texts: Iterable[str],
+    method: str | None,
+    grid: list[str],
+    budget: str | None,
+    folds: int | None,
+    scoring: str | None,
 ) -> tuple[dict[str, Any], list[LSSVM | Nested]]:
-    """The models of texts `NAME[,parameter=value...]`, by label, and their tuning. The parameter `name` is a label."""
+    """The models by label, and the stages of their tuning, from the options of `pinsvm compare`."""
     parsed = [parse_model(text) for text in texts]
     models = named_models([(label, model) for label, model, _ in parsed])
-    stages = _tuning(method, _grids_by_model(grid, models), budget, folds)
+    stages = _tuning(method, _grids_by_model(grid, models), budget, folds, scoring)
     for stage in stages:
-        if isinstance(stage, LSSVM):
-            tuned = {label: {"C", "gamma"} for label in stage.kernels(models)}
-        else:
-            plans = stage.plans(models)
-            tuned = {
-                label: {str(full_name(models[label], key)) for key in plans[label].grid[0] if key != "relative_C"}
-                for label in plans
-            }
+        replaced = _replaced_parameters(stage, models)
         for label, _, given in parsed:
-            if both := given & tuned.get(label, set()):
+            if both := given & replaced.get(label, set()):
                 raise ValueError(f"the model {label!r} is given a {min(both)} that tuning would replace")
     return models, stages
 
 
-def parse_model(text: str) -> tuple[str, Any, set[str]]:
-    """The label, the model, and the parameters that the text sets."""
+def _replaced_parameters(stage: LSSVM | Nested, models: dict[str, Any]) -> dict[str, set[str]]:
+    """For each tuned model, the parameters whose own values are lost. A relative C multiplies the model's own."""
+    if isinstance(stage, LSSVM):
+        return {label: {"C", "gamma"} for label in stage.kernels(models)}
+    return {
+        label: {str(full_name(models[label], key)) for key in plan.grid[0] if key != RELATIVE_C}
+        for label, plan in stage.plans(models).items()
+    }
+
+
+def parse_model(text: str) -> ParsedModel:
+    """The model for `NAME[,parameter=value...]`. The parameter `name` gives its label, which is otherwise the text."""
     name, settings = _name_and_settings(text)
     label = settings.pop("name", text)
     made, values = _made(name, settings, _find_model)
@@ -85,7 +103,7 @@ def parse_model(text: str) -> tuple[str, Any, set[str]]:
     model = clone(made).set_params(**values)
     if isinstance(model, Model):
         model.check_parameters()  # a value out of range is bad input, and not a failed trial
-    return label, model, set(values)
+    return ParsedModel(label, model, set(values))
 
 
 def parse_loss(text: str) -> Loss:
@@ -99,22 +117,29 @@ def parse_loss(text: str) -> Loss:
 
 def _name_and_settings(text: str) -> tuple[str, dict[str, str]]:
     name, assignments = split_settings(text)
-    return name, dict(assignment(part, "parameter=value") for part in assignments)
+    settings = {}
+    for key, value in (assignment(part, "parameter=value") for part in assignments):
+        if key in settings:
+            raise ValueError(f"{text!r} gives {key} twice")
+        settings[key] = value
+    return name, settings
 
 
 def _made(name: str, settings: dict[str, str], lookup: Callable[[str], Any]) -> tuple[Any, dict[str, Any]]:
     """What a name stands for, called if it is a class or a function, and the values that remain to be set on it."""
     values = {key: parse_value(value) for key, value in settings.items()}
-    made = from_text(name, values) or lookup(name)
+    with redirect_stdout(sys.stderr):  # what a user's file prints must not spoil a command's JSON or LaTeX
+        made = from_text(name, values) or lookup(name)
     if not (isinstance(made, type | partial) or inspect.isroutine(made)):
         return made, values
     parameters = inspect.signature(made).parameters
     for key in settings.keys() & parameters.keys():
         if isinstance(parameters[key].default, Loss):
             values[key] = parse_loss(settings[key])
-    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
-    arguments = {key: values[key] for key in values if key in parameters or (takes_any and lookup is _find_loss)}
-    with as_bad_input(f"making {name}"):
+    # Where a model is wanted, a key that the signature does not name may be the model's, such as C.
+    takes_any = lookup is _find_loss and any(own.kind == own.VAR_KEYWORD for own in parameters.values())
+    arguments = {key: value for key, value in values.items() if key in parameters or takes_any}
+    with as_bad_input(f"making {name}"), redirect_stdout(sys.stderr):
         made = made(**arguments)
     if isinstance(made, Loss):  # a plain function's arguments are spent, and a family's can be set again
         values = {key: value for key, value in values.items() if key not in arguments or key in made.get_params()}
@@ -137,8 +162,8 @@ def _find_model(name: str) -> Any:
     if (found := find(name)) is not None:
         return found
     try:
-        return pkgutil.resolve_name(name if "." in name else f"sklearn.svm.{name.upper()}")
-    except (ImportError, AttributeError, ValueError):
+        return pkgutil.resolve_name(name if "." in name else _SKLEARN[name.lower()])
+    except (ImportError, AttributeError, ValueError, KeyError):
         raise ValueError(
             f"unknown model {name!r}; give one of {', '.join(known)}, svc, a loss of the catalogue, a formula in u, "
             "a class such as sklearn.tree.DecisionTreeClassifier, or FILE.py:NAME"
@@ -177,7 +202,7 @@ def _values(text: str) -> list[Any]:
 
 def _grids_by_model(texts: list[str], models: dict[str, Any]) -> dict[str, Any]:
     """The common grid; or each model's own, if some texts start with "MODEL:"."""
-    owners = [max((name for name in models if text.startswith(f"{name}:")), key=len, default="") for text in texts]
+    owners = [_leading_name(text, models, ":") for text in texts]
     common = parse_grid(text for text, owner in zip(texts, owners, strict=True) if not owner)
     if unknown := [key.rpartition(":")[0] for key in common if ":" in key]:
         raise ValueError(f"the grid names the model {unknown[0]!r}; the models are {', '.join(models)}")
@@ -188,6 +213,21 @@ def _grids_by_model(texts: list[str], models: dict[str, Any]) -> dict[str, Any]:
         own = (text.removeprefix(f"{name}:") for text, owner in zip(texts, owners, strict=True) if owner == name)
         grids[name] = grids.get(name, {}) | parse_grid(own)
     return grids
+
+
+def parse_latex_names(texts: Iterable[str], names: list[str]) -> dict[str, str]:
+    """Those of the `names` that texts "NAME=CODE" give as LaTeX."""
+    given: dict[str, str] = {}
+    for text in texts:
+        if not (name := _leading_name(text, names, "=")):
+            raise ValueError(f"--latex takes NAME=CODE, with one of the names {', '.join(names)}; got {text!r}")
+        given[name] = Latex(text.removeprefix(f"{name}="), name)
+    return given
+
+
+def _leading_name(text: str, names: Iterable[str], sign: str) -> str:
+    """The name that the text starts with, before the `sign`; or "". A name may hold that sign, so the longest wins."""
+    return max((name for name in names if text.startswith(name + sign)), key=len, default="")
 
 
 def with_further_data(data: Dataset, row_data: list[str], extra_rows: list[str], reading: dict[str, Any]) -> Dataset:
@@ -208,14 +248,18 @@ def parse_noise(texts: Iterable[str]) -> dict[str, list[Any]]:
     return parse_grid(text if "=" in text else f"gaussian={text}" for text in texts)
 
 
-def _tuning(method: str | None, grid: dict[str, Any], budget: str | None, folds: int | None) -> list[LSSVM | Nested]:
+def _tuning(
+    method: str | None, grid: dict[str, Any], budget: str | None, folds: int | None, scoring: str | None
+) -> list[LSSVM | Nested]:
     """The stages of tuning. With "lssvm" and a grid, the nested search starts from what LS-SVM chose."""
     if method not in (None, "none", "nested", "lssvm"):
         raise ValueError(f"unknown tuning {method!r}; choose from none, nested, lssvm")
     options: dict[str, Any] = {"folds": folds} if folds else {}
     stages: list[LSSVM | Nested] = [LSSVM(**options)] if method == "lssvm" else []
     if method == "nested" or (grid and method != "none"):
-        return [*stages, Nested(grid or None, budget=parse_value(budget or "None"), **options)]
+        return [*stages, Nested(grid or None, budget=parse_value(budget or "None"), scoring=scoring, **options)]
+    if scoring:
+        raise ValueError("--scoring needs --tuning nested")
     if grid or budget or (folds and not stages):
         raise ValueError("--grid, --budget and --folds need --tuning nested")
     return stages

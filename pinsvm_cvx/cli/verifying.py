@@ -5,7 +5,6 @@ from typing import Any
 
 from rich.console import Console
 from rich.text import Text
-from sklearn.base import is_classifier, is_regressor
 from sklearn.datasets import load_breast_cancer, load_diabetes
 
 from pinsvm_cvx.checks.verification import Verification, verify, with_binding_bound
@@ -15,14 +14,6 @@ from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.experiments.trials import fit_data
 from pinsvm_cvx.formulations import RMM, RRMM
 from pinsvm_cvx.reporting.escaping import terminal_text
-
-
-def task_of(models: list[Model]) -> str:
-    """How to read the label column for these models."""
-    tasks = {"classification" if is_classifier(m) else "regression" if is_regressor(m) else "detection" for m in models}
-    if len(tasks) > 1:
-        raise ValueError(f"the models are for {' and '.join(sorted(tasks))}; verify one kind at a time")
-    return tasks.pop()
 
 
 def bundled_data(task: str = "classification") -> Dataset:
@@ -39,10 +30,11 @@ def parse_declared(texts: Iterable[str], shared: dict[str, str]) -> list[Model]:
         _, model, given = parse_model(text)
         if not isinstance(model, Model):
             raise ValueError(f"{text} is not a declared model or a loss, so it has no certificate")
-        settings = ({"R": "50%"} if isinstance(model, RMM | RRMM) else {}) | shared
+        settings = ({"R": "50%"} if isinstance(model, RMM | RRMM) else {}) | shared  # so that the bound is tested
         known = model.get_params()
         for name, value in settings.items():
-            if (key := name if name in known else f"loss__{name}") in known and key not in given:
+            key = name if name in known else f"loss__{name}"
+            if key in known and key not in given:
                 model.set_params(**{key: parse_value(value)})
                 unused.discard(name)
         model.check_parameters()
@@ -56,7 +48,7 @@ def verified(models: list[Model], data: Dataset, **choices: Any) -> tuple[list[s
     """The lines that say what was run, and the report."""
     for model in models:
         fit_data.check({type(model).__name__: model}, data)
-    choices |= {**data.row_data, **data.extra_rows}
+    choices |= fit_data.held_by(data)
     models = [with_binding_bound(model, *data) for model in models]
     lines = [f"{data.name}: {data.X.shape[0]:,} rows, {data.X.shape[1]:,} features", *data.notes]
     for model in models:

@@ -22,6 +22,11 @@ _NOT_DATA = re.compile(
 _PART = re.compile(r"(?:(?<![A-Za-z])|(?<=[a-z])(?=T))(?i:(train(?:ing)?|trn|tra)|test(?:ing)?|tst|tes)(?![A-Za-z])")
 
 
+def is_uci_name(path: str | PathLike) -> bool:
+    """Whether this is the name of a UCI problem, and not that of a file."""
+    return str(path).lower() in uci.NAMES and not Path(path).is_file()
+
+
 def load(path: str | PathLike, data_dir: Path | None = None, **reading: Any) -> Dataset:
     """The one data set of a file, a folder or the name of a UCI problem."""
     datasets = load_all([path], (), data_dir, **reading)
@@ -51,7 +56,7 @@ def load_all(
     found = []  # each with a longer name, in case two have the same
     for given, test in zip_longest(paths, tests):
         path = Path(given)
-        if str(given).lower() in uci.NAMES and not path.is_file():
+        if is_uci_name(given):
             data = uci.load_dataset(str(given), data_dir)
             found.append((str(given), data.with_test(read_data(test, **reading)) if test else data))
         elif not path.is_dir():

@@ -11,6 +11,7 @@ import numpy as np
 
 from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.data.files import read_data
+from pinsvm_cvx.reporting.storage import cache_folder
 
 UCI_URL = "https://archive.ics.uci.edu/ml/machine-learning-databases"
 CONNECT_SECONDS, READ_SECONDS = 3, 10
@@ -117,7 +118,7 @@ def _from_uci(file: _File) -> Dataset:
         raise DataUnavailable(
             f"UCI has withdrawn Pima. Save your copy (768 rows, 8 features, the class last) as {file.csv} and {_SUPPLY}"
         )
-    cache = Path(os.environ.get("PINSVM_CACHE_DIR") or pooch.os_cache("pinsvm_cvx"))
+    cache = cache_folder()
     server = os.environ.get("PINSVM_UCI_URL", UCI_URL).rstrip("/")
     url, cached = f"{server}/{file.path}", cache / file.path
     downloads = pooch.Pooch(cache, f"{server}/", {file.path: None}, retry_if_failed=RETRIES)

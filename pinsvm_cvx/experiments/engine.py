@@ -118,8 +118,10 @@ def compare(
         check_count("outer_folds", outer_folds, 2)
         if train_size is not None:
             raise ValueError("give outer_folds or train_size, not both: the folds decide the size of the training part")
-    repeats = (1 if outer_folds else 10) if repeats is None else repeats
-    train_size = (1 - 1 / outer_folds if outer_folds else 0.5) if train_size is None else train_size
+    if repeats is None:
+        repeats = 1 if outer_folds else 10
+    if train_size is None:
+        train_size = 1 - 1 / outer_folds if outer_folds else 0.5
     check_count("repeats", repeats, 1)
     check_count("seed", seed, 0)
     if max_train is not None:
@@ -133,9 +135,8 @@ def compare(
     ]
     saved = Store(None if store is True else store) if store else None
     with temporary_imports():  # a module that only the trials import is read afresh by the next call
-        layout = Layout(
-            models, datasets, noise, tuning, draws, normal if positive is None else positive, measure, saved
-        )
+        label = normal if positive is None else positive
+        layout = Layout(models, datasets, noise, tuning, draws, label, measure, saved)
         run = {
             "started": datetime.now(UTC).isoformat(timespec="microseconds"),
             "protocol": layout.protocol() | {"seed": int(seed)},
@@ -163,6 +164,8 @@ def compare(
 
 @dataclass
 class _Work:
+    """Runs jobs behind a progress bar, and keeps their records."""
+
     run_jobs: Runner
     store: Store | None
     progress: bool

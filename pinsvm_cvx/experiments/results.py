@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pinsvm_cvx.experiments.report import article, diagrams, section, summaries
+from pinsvm_cvx.experiments.report import article, diagrams, section, summaries, wording
 from pinsvm_cvx.experiments.report.export import csv_text, latex_document, write_texts
 from pinsvm_cvx.experiments.statistics.analysis import Analysis
 from pinsvm_cvx.reporting.latex import checked_label
@@ -62,7 +62,7 @@ class Comparison(Analysis):
             A test score or another column of `trials`, as the class describes. By default it is the comparison's own.
         """
         judged = self.metric(metric)
-        notes = [*summaries.protocol_notes(self.protocol), *summaries.class_notes(self.protocol, judged)]
+        notes = [*wording.protocol_notes(self.protocol), *wording.class_notes(self.protocol, judged)]
         return summaries.summary_table(
             self.trials, judged, self.protocol["task"], notes + self.problems(), self.name_of
         )
@@ -85,7 +85,7 @@ class Comparison(Analysis):
         metric : str, optional
             A test score or another column of `trials`, as the class describes. By default it is the comparison's own.
         caption : str or Latex, optional
-            The table's caption. By default it describes the metric and the protocol.
+            The table's caption. By default it names the metric.
         label : str, optional
             For LaTeX's `\\ref`; by default "tab:" and the metric.
         reference : str, optional
@@ -212,13 +212,8 @@ class Comparison(Analysis):
         picture_format : str
             The pictures' file suffix, such as "png" or "pdf".
         """
-        texts = dict(
-            zip(
-                TEXT_FILES,
-                [self.to_csv(), self.to_json(), self.to_markdown(metric), self.to_latex(metric)],
-                strict=True,
-            )
-        )
+        contents = self.to_csv(), self.to_json(), self.to_markdown(metric), self.to_latex(metric)
+        texts = dict(zip(TEXT_FILES, contents, strict=True))
         drawers: dict[str, Callable[[], Any]] = {
             "critical-difference": lambda: self.plot_critical_difference(metric),
             "noise": lambda: self.plot_noise(metric),

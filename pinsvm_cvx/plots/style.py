@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, GREEN, RED, ORANGE, PURPLE, SKY = "#0072B2", "#009E73", "#D55E00", "#E69F00", "#CC79A7", "#56B4E9"
 BLACK, GREY = "#000000", "#666666"
+LINE_COLOURS = BLUE, RED, GREEN, PURPLE, ORANGE, SKY, BLACK
 
 _JOURNAL: dict[Any, Any] = {
     "font.family": "STIXGeneral",  # ships with matplotlib, so pictures are the same everywhere
@@ -81,6 +84,11 @@ def diverging(depth: float) -> Any:
     from matplotlib import colormaps, colors
 
     return colors.ListedColormap(colormaps["PuOr_r"](np.linspace(1 - depth, 1 + depth, 256) / 2))
+
+
+def line_looks() -> Iterator[tuple[str, str]]:
+    """A colour and a marker for one line after another. There is one marker fewer, so 42 lines all differ."""
+    return zip(cycle(LINE_COLOURS), cycle("osD^vP"))
 
 
 def axes(ax: Axes | None) -> Axes:

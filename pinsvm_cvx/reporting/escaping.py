@@ -17,6 +17,7 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "≤": r"\ensuremath{\le}",
     "≥": r"\ensuremath{\ge}",
 }
+# LaTeX's names of the small Greek letters, in Unicode's order. It has none for omicron.
 _GREEK = (
     "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi mathit{o} pi rho varsigma "
     "sigma tau upsilon phi chi psi omega"

@@ -7,6 +7,7 @@ from typing import Self
 from pinsvm_cvx.reporting.escaping import latex_text
 
 SYMBOLS = {"±": r"$\pm$", "•": r"$\bullet$", "◦": r"$\circ$", "²": "$^2$", "š": r"\v{s}"}
+_LONGEST_WORD, _PIECE = 24, 8  # in prose, a longer word may break after every so many characters
 
 
 class Latex(str):
@@ -46,10 +47,13 @@ def prose(text: str) -> str:
     """`code_of`, with places to break a long word such as a path."""
     if isinstance(text, Latex):
         return text.code
-    words = [
-        [word[k : k + 8] for k in range(0, len(word), 8)] if len(word) > 24 else [word] for word in text.split(" ")
-    ]
-    return " ".join(r"\allowbreak{}".join(map(code_of, pieces)) for pieces in words)
+    return " ".join(map(_breakable, text.split(" ")))
+
+
+def _breakable(word: str) -> str:
+    if len(word) <= _LONGEST_WORD:
+        return code_of(word)
+    return r"\allowbreak{}".join(code_of(word[k : k + _PIECE]) for k in range(0, len(word), _PIECE))
 
 
 def joined(*parts: str) -> str:
@@ -63,6 +67,12 @@ def checked_label(label: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9:._/+-]+", label):
         raise ValueError(f"a label may hold letters, digits and the signs : . _ / + -; got {label!r}")
     return label
+
+
+def floating(kind: str, lines: Iterable[str], wide: bool) -> str:
+    """A centred "table" or "figure". A `wide` one spans both columns of a paper in two."""
+    name, placement = (f"{kind}*", "!tp") if wide else (kind, "!htbp")
+    return "\n".join([rf"\begin{{{name}}}[{placement}]", r"\centering", *lines, rf"\end{{{name}}}", ""])
 
 
 def document(body: Iterable[str], options: str = "", preamble: Sequence[str] = ()) -> str:

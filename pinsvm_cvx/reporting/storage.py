@@ -2,13 +2,22 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from uuid import uuid4
 
-MANIFEST, MANIFEST_FORMAT = ".pinsvm-files.json", {"format": "pinsvm-files", "version": 1}
+MANIFEST = ".pinsvm-files.json"
+MANIFEST_FORMAT = {"format": "pinsvm-files", "version": 1}
+
+
+def cache_folder() -> Path:
+    """Where downloads and trials are kept: $PINSVM_CACHE_DIR, or this package's folder in the user's cache."""
+    import pooch
+
+    return Path(os.environ.get("PINSVM_CACHE_DIR") or pooch.os_cache("pinsvm_cvx"))
 
 
 @contextmanager
@@ -22,6 +31,12 @@ def replacing(path: str | Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write a file whole or not at all, in the same bytes on every system."""
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
 
 
 def check_writable(folder: Path) -> None:
@@ -99,6 +114,7 @@ class OutputFolder:
             self._record({name: digests for name, digests in self._recorded().items() if name not in stale})
 
     def _recorded(self) -> dict[str, list[str]]:
+        """The digests that each of our files may have. A name with a folder in it is none of ours."""
         path = self.folder / MANIFEST
         try:
             content = json.loads(path.read_bytes())
@@ -111,10 +127,8 @@ class OutputFolder:
         raise ValueError(f"{path} is damaged or from a later pinsvm_cvx; delete it, or name another folder")
 
     def _record(self, files: dict[str, list[str]]) -> None:
-        with replacing(self.folder / MANIFEST) as draft:
-            draft.write_text(
-                json.dumps(MANIFEST_FORMAT | {"files": files}, indent=1, sort_keys=True) + "\n", encoding="utf-8"
-            )
+        manifest = json.dumps(MANIFEST_FORMAT | {"files": files}, indent=1, sort_keys=True)
+        write_text(self.folder / MANIFEST, manifest + "\n")
 
 
 def _digest(path: Path) -> str:

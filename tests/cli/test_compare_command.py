@@ -56,6 +56,12 @@ def test_the_command_gives_the_trials_of_the_function(pinsvm):
         assert trials["auc"][trials["model"] == model].tolist() == pytest.approx(expected.trials["auc"].tolist())
 
 
+def test_what_a_users_file_prints_stays_out_of_the_json(pinsvm, tmp_path):
+    (tmp_path / "loud.py").write_text(f"print('loading'){MINE}", encoding="utf-8")
+    _, out, err = pinsvm("data.csv --model loud.py:tilted,slope=0.3 --repeats 1 --json")
+    assert json.loads(out)["ok"] and "loading" in err
+
+
 def test_the_five_models_are_the_default_and_a_second_run_computes_nothing(pinsvm, tmp_path):
     code, out, err = pinsvm("data.csv --test test.csv --out results")
     assert code == 0 and all(name in out for name in ("hinge", "eps-pin", "rrmm", "Majority class"))
@@ -76,6 +82,9 @@ def test_a_failed_trial_exits_1_and_the_rest_is_shown(pinsvm):
         ("absent.csv", "absent.csv"),
         ("data.csv --model pinn", "unknown model 'pinn'"),
         ("data.csv --model pin,tau", "parameter=value"),
+        ("data.csv --model pin,tau=0.1,tau=0.2", "gives tau twice"),
+        ("monk1 --label 2", "such as --label, need a FILE"),
+        ("data.csv --scoring f1", "--scoring needs --tuning nested"),
         ("data.csv --model pin,tau=-5", "tau"),
         ("data.csv --model pin,width=1", "width"),
         ("data.csv --model mine.py:absent", "absent"),

@@ -63,14 +63,16 @@ def test_a_users_file_is_never_replaced(pinsvm, command, name):
 
 
 @pytest.mark.parametrize("command", [f"{COMPARE} data.csv", "tables 1 --quick --jobs 1", "figures 3", "theory", "demo"])
-@pytest.mark.parametrize("place", ["data.csv/out.png", "/proc/out.png"])
-def test_an_unwritable_place_is_refused_before_any_work(pinsvm, monkeypatch, command, place):
+@pytest.mark.parametrize(
+    ("place", "cause"), [("data.csv/out.png", "must be a folder"), ("/proc/out.png", "cannot write into")]
+)
+def test_an_unwritable_place_is_refused_before_any_work(pinsvm, monkeypatch, command, place, cause):
     if place.startswith("/") and sys.platform != "linux":
         pytest.skip("needs a folder that not even root can write to")
     monkeypatch.setattr(ps.PinSVM, "fit", pytest.fail)
     monkeypatch.setattr(figures, "draw", pytest.fail)
     code, out, err = pinsvm(f"{command} --out {place}")
-    assert (code, out) == (2, "") and ("must be a folder" in err or "cannot write into" in err)
+    assert (code, out) == (2, "") and cause in err
     assert not has_run_trials()
 
 

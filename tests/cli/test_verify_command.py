@@ -56,6 +56,8 @@ def test_a_failed_check_exits_1(pinsvm):
     ("arguments", "cause"),
     [
         (["--label", "3"], "need a FILE"),
+        (["--missing", "drop"], "such as --missing, need a FILE"),
+        (["--model", "pin", "--model", "eps-svr"], "one kind at a time"),
         (["absent.csv"], "absent.csv"),
         (["blobs.csv", "--C", "-1"], "C must be"),
         (["blobs.csv", "--solver", "nope"], "unknown"),
@@ -67,6 +69,11 @@ def test_a_failed_check_exits_1(pinsvm):
 def test_bad_input_gets_one_line_and_exits_2(pinsvm, arguments, cause):
     code, out, error = pinsvm("verify", *arguments)
     assert (code, out) == (2, "") and cause in error and error.strip().count("\n") == 0
+
+
+def test_derive_refuses_options_for_a_file_that_it_is_not_given(pinsvm):
+    code, out, error = pinsvm("derive", "pin", "--label", "3")
+    assert (code, out) == (2, "") and "need --data" in error
 
 
 def test_an_error_in_a_users_function_is_bad_input(pinsvm, tmp_path):

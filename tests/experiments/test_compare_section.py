@@ -17,10 +17,11 @@ from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import SVC
 
 import pinsvm_cvx as ps
 from pinsvm_cvx import cli
-from pinsvm_cvx.experiments import Comparison, Latex, Nested
+from pinsvm_cvx.experiments import LSSVM, Comparison, Latex, Nested
 from pinsvm_cvx.experiments.statistics import significance
 from pinsvm_cvx.reporting.text import Table
 
@@ -92,6 +93,25 @@ def test_the_table_has_means_ranks_marks_parameters_and_times(result):
     seconds = part.select(dataset="heart", model="nu").trials["fit_seconds"].mean()
     assert float(table.rows[rows["fit (ms)"]][1]) == pytest.approx(1000 * seconds, rel=0.05)
     assert result.wins()["threshold"].isna().all() and part.wins()["threshold"][0] == pytest.approx(4.69, abs=0.005)
+
+
+def test_level_0_is_listed_once_whatever_the_kinds_of_noise():
+    noise = {kind: [0, 0.1] for kind in ("boundary", "labels", "uniform")}
+    table = ps.compare(GaussianNB(), (X, y), noise, repeats=1, n_jobs=1, store=False).table()
+    headings = [row[0].partition(",")[0] for row in table.rows if len(row) == 1]
+    assert headings == [
+        "No noise",
+        "Noise around the boundary",
+        "Label noise",
+        "Uniform noise on the training features",
+    ]
+
+
+def test_a_section_names_only_the_selected_models(tmp_path):
+    models = {"kept": SVC(), "omitted": SVC(), "plain": GaussianNB()}
+    result = ps.compare(models, (X, y), tuning=LSSVM(C=[1], folds=2), repeats=1, n_jobs=1, store=False)
+    text = result.select(model=["kept", "plain"]).save_section(tmp_path)[0].read_text("utf-8")
+    assert "LS-SVM for kept." in text and "omitted" not in text
 
 
 def test_a_smaller_error_is_marked_as_better():

@@ -80,7 +80,9 @@ def wait_until(condition):
 @posix_only
 @pytest.mark.parametrize("stop", ["SIGKILL", "SIGINT"])
 def test_a_stopped_run_leaves_no_worker_and_resumes_with_nothing_lost_or_repeated(tmp_path, stop):
-    (tmp_path / "run.py").write_text(SCRIPT, encoding="utf-8")
+    # A process that a shell starts in the background ignores Ctrl-C, and so would its children.
+    heed_ctrl_c = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    (tmp_path / "run.py").write_text(heed_ctrl_c + SCRIPT, encoding="utf-8")
     store = Path(os.environ["PINSVM_STORE"])
 
     def count(folder, pattern):
@@ -99,7 +101,8 @@ def test_a_stopped_run_leaves_no_worker_and_resumes_with_nothing_lost_or_repeate
     finally:
         with suppress(ProcessLookupError):
             os.killpg(run.pid, signal.SIGKILL)
-    assert stop == "SIGKILL" or (run.returncode, errors.strip()) == (130, "")
+    assert run.returncode == {"SIGKILL": -signal.SIGKILL, "SIGINT": 130}[stop]
+    assert stop == "SIGKILL" or errors.strip() == ""  # after a kill, joblib remarks on what it cleans up
     finished = Comparison.load().reused
     assert finished == 3
 

@@ -1,31 +1,34 @@
 """`pinsvm compare`."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from pinsvm_cvx.cli.options import DataDir, ExtraRows, RowData, Scale, Seed, file_options
+from pinsvm_cvx.cli.options import (
+    DataDir,
+    ExtraRows,
+    Jobs,
+    NoStore,
+    RowData,
+    Scale,
+    Scheduler,
+    Seed,
+    Store,
+    file_options,
+    refuse_reading,
+    run_options,
+)
 
-Jobs = Annotated[int, typer.Option(metavar="N", help="Worker processes. Default: one per core.", show_default=False)]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the trials on this Dask scheduler.")]
-Store = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="Where trials are saved as they end. Default: $PINSVM_STORE or your cache."),
-]
-NoStore = Annotated[bool, typer.Option("--no-store", help="Neither save trials nor reuse saved ones.")]
 _MODEL_HELP = (
-    "hinge, pin, eps-pin, rmm, rrmm, svc, a model of the gallery such as twin, a loss of the catalogue, a class such "
-    "as sklearn.naive_bayes.GaussianNB, or "
-    "FILE.py:NAME; then any parameters, as in pin,tau=0.1,C=10,name=Mine. May be repeated. Default: the first five."
+    "hinge, pin, eps-pin, rmm, rrmm, svc, a model of the gallery such as twin, a loss of the catalogue, a formula "
+    "in u, a class such as sklearn.naive_bayes.GaussianNB, or FILE.py:NAME; then any parameters, as in "
+    "pin,tau=0.1,C=10,name=Mine. May be repeated. Default: the first five."
 )
 _NOISE_HELP = (
     "Such as 0,0.1 or labels=0,0.1. The kinds are gaussian (the default), gaussian-both (on the test part too), "
-    "outliers, labels and boundary, or for regressors targets and target-outliers. May be repeated."
+    "uniform, outliers, labels and boundary, or for regressors targets and target-outliers. May be repeated."
 )
 _METRIC_HELP = (
     "accuracy (the default), balanced_accuracy, auc (the default of detectors), f1, g_mean, precision or recall; for "
@@ -111,8 +114,8 @@ def command(
     Exits 1 if a trial failed or a fit was not certified. Run it again to resume after an interruption.
     """
     from pinsvm_cvx.cli import specs
-    from pinsvm_cvx.data.sources import load_all
-    from pinsvm_cvx.experiments import Nested, compare
+    from pinsvm_cvx.data.sources import is_uci_name, load_all
+    from pinsvm_cvx.experiments import compare
     from pinsvm_cvx.experiments.report.section import FILES as SECTION_FILES
     from pinsvm_cvx.experiments.results import TEXT_FILES, picture_names
     from pinsvm_cvx.experiments.running.inputs import noise_conditions
@@ -121,33 +124,37 @@ def command(
     from pinsvm_cvx.reporting.escaping import terminal_text
     from pinsvm_cvx.reporting.storage import OutputFolder
 
-    models, stages = specs.parse_experiment(model or specs.MODELS, tuning, grid or [], budget, folds)
-    if scoring and not any(isinstance(stage, Nested) for stage in stages):
-        raise ValueError("--scoring needs --tuning nested")
-    stages = [replace(stage, scoring=scoring) if isinstance(stage, Nested) else stage for stage in stages]
+    models, stages = specs.parse_experiment(model or specs.MODELS, tuning, grid or [], budget, folds, scoring)
     kind = kind_of(models)
-    more = [name for name in show or [] if name not in ("parameters", "times")]
-    for name in filter(None, [metric, *more]):
+    show = show or []
+    further_metrics = [name for name in show if name not in ("parameters", "times")]
+    for name in filter(None, [metric, *further_metrics]):
         if name not in metric_names(kind):
             raise ValueError(f"unknown metric {name!r} for {kind}; choose from {', '.join(metric_names(kind))}")
     if (show or two_column) and not section:
         raise ValueError("--show and --two-column need --section")
-    if "parameters" in (show or []) and not stages:
+    if "parameters" in show and not stages:
         raise ValueError("--show parameters needs --tuning or --grid")
+
+    if all(map(is_uci_name, files)) and not (test or extra_rows):
+        refuse_reading(reading, "a FILE, and not only names of UCI problems")
     datasets = load_all(files, test or [], data_dir, task=kind, **reading)
     datasets = [specs.with_further_data(data, row_data or [], extra_rows or [], reading) for data in datasets]
-    names = _latex_names(latex or [], [*models, *(data.name for data in datasets)])
+    names = specs.parse_latex_names(latex or [], [*models, *(data.name for data in datasets)])
     models = {names.get(name, name): model for name, model in models.items()}
     datasets = [replace(data, name=names.get(data.name, data.name)) for data in datasets]
+    levels = specs.parse_noise(noise) if noise else None
+
+    # The output folders are checked before any trial is run.
     inputs: list[str | Path] = [*files, *(test or []), *(text.partition("=")[2] for text in extra_rows or [])]
     if section:
         OutputFolder(section, inputs).check(SECTION_FILES)
-    levels = specs.parse_noise(noise) if noise else None
     if out:
         has_levels = len({condition.level for condition in noise_conditions(levels)}) > 1
         pictures = picture_names(len(models) > 1 and len(datasets) > 1, has_levels, bool(stages))
         OutputFolder(out, inputs).check([*TEXT_FILES, *(f"{name}.png" for name in pictures)])
-    with experiment(seed, jobs, scheduler, store, no_store) as options:
+
+    with run_options(seed, jobs, scheduler, store, no_store) as options:
         result = compare(
             models,
             datasets,
@@ -168,41 +175,12 @@ def command(
         typer.echo(f"{result.reused} of the {len(result.trials)} trials were saved by an earlier run.", err=True)
     written = [(out, result.save(out, metric))] if out else []
     if section:
-        rows = {name: name in (show or []) for name in ("parameters", "times")}
-        metrics = [result.metric(metric).name, *more]
+        metrics = [result.metric(metric).name, *further_metrics]
         paths = result.save_section(
-            section, metrics, parameters=rows["parameters"], times=rows["times"], two_column=two_column
+            section, metrics, parameters="parameters" in show, times="times" in show, two_column=two_column
         )
         written.append((section, paths))
     for folder, paths in written:
         typer.echo(terminal_text(f"Written to {folder}: {', '.join(path.name for path in paths)}"), err=True)
     if not result.ok:
         raise typer.Exit(1)
-
-
-def _latex_names(texts: list[str], names: list[str]) -> dict[str, str]:
-    """The names that texts NAME=CODE give as LaTeX. A name may itself hold "=", so the longest that fits is taken."""
-    from pinsvm_cvx.reporting.latex import Latex
-
-    given: dict[str, str] = {}
-    for text in texts:
-        if not (name := max((name for name in names if text.startswith(f"{name}=")), key=len, default="")):
-            raise ValueError(f"--latex takes NAME=CODE, with one of the names {', '.join(names)}; got {text!r}")
-        given[name] = Latex(text.removeprefix(f"{name}="), name)
-    return given
-
-
-@contextmanager
-def experiment(
-    seed: int, jobs: int, scheduler: str | None, store: Path | None, no_store: bool
-) -> Iterator[dict[str, Any]]:
-    """The options of `compare` that every command has; says how to go on after Ctrl-C."""
-    if store and no_store:
-        raise ValueError("give --store or --no-store, not both")
-    logging.getLogger("distributed.client").disabled = True  # it adds a traceback to our line on a lost scheduler
-    try:
-        yield {"seed": seed, "n_jobs": jobs, "scheduler": scheduler, "store": store or not no_store}
-    except KeyboardInterrupt:
-        kept = "" if no_store else " The finished trials are saved; run the same command to resume."
-        typer.echo(f"Interrupted.{kept}", err=True)
-        raise typer.Exit(130) from None

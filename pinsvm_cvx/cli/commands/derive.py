@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pinsvm_cvx.cli.options import file_options
+from pinsvm_cvx.cli.options import file_options, refuse_reading
 
 
 @file_options
@@ -30,24 +30,28 @@ def command(
 ) -> None:
     """Write a model's derivation, from its primal to its dual, as a LaTeX document that ends with its check."""
     from pinsvm_cvx.cli.specs import parse_model
-    from pinsvm_cvx.cli.verifying import task_of
     from pinsvm_cvx.data.files import read_data
     from pinsvm_cvx.estimators.base import Model
-    from pinsvm_cvx.reporting.storage import replacing
+    from pinsvm_cvx.experiments.trials.tasks import kind_of
+    from pinsvm_cvx.reporting.escaping import terminal_text
+    from pinsvm_cvx.reporting.storage import write_text
 
-    if out and out.suffix != (suffix := ".txt" if text else ".tex"):  # so that no model or data file is overwritten
+    suffix = ".txt" if text else ".tex"
+    if out and out.suffix != suffix:  # so that no model or data file is overwritten
         raise ValueError(f"--out must name a {suffix} file, not {out}")
     if out and data and out.exists() and out.samefile(data):
         raise ValueError(f"--out would overwrite the data in {data}")
-    with redirect_stdout(sys.stderr):  # what a user's file prints must not spoil the document
-        _, declared, _ = parse_model(model)
-        if not isinstance(declared, Model):
-            raise ValueError(f"{model} is not a declared model or a loss, so it has no derivation")
-        derivation = declared.derivation(*(read_data(data, task=task_of([declared]), **reading) if data else ()))
+    if not data:
+        refuse_reading(reading, "--data")
+    declared = parse_model(model).model
+    if not isinstance(declared, Model):
+        raise ValueError(f"{model} is not a declared model or a loss, so it has no derivation")
+    sample = read_data(data, task=kind_of({model: declared}), **reading) if data else ()
+    with redirect_stdout(sys.stderr):  # what a user's declaration prints must not spoil the document
+        derivation = declared.derivation(*sample)
     written = f"{derivation}\n" if text else derivation.latex(document=True)
     if out:
-        with replacing(out) as draft:
-            draft.write_text(written, encoding="utf-8")
-        print(f"Wrote {out}.")
+        write_text(out, written)
+        print(f"Wrote {terminal_text(out)}.")
     else:
         print(written, end="")

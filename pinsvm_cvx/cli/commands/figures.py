@@ -54,9 +54,11 @@ def command(
 
     left_out = {}
     console = Console(stderr=True)
-    with Progress(
+    # rich would send what is printed to standard error, which is right only if both are the terminal.
+    bar = Progress(
         console=console, transient=True, disable=not console.is_terminal, redirect_stdout=sys.stdout.isatty()
-    ) as bar:
+    )
+    with bar:
         task = bar.add_task("", total=len(chosen))
         for done, name in enumerate(chosen):
             bar.update(task, description=name, completed=done)

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pinsvm_cvx.cli.commands.compare import Jobs, NoStore, Scheduler, Store, experiment
-from pinsvm_cvx.cli.options import DataDir, Seed
+from pinsvm_cvx.cli.options import DataDir, Jobs, NoStore, Scheduler, Seed, Store, run_options
 
 
 def command(
@@ -30,8 +29,8 @@ def command(
 ) -> None:
     """Run the papers' experiments, and set each result beside the printed one.
 
-    Writes Markdown, LaTeX and CSV. Exits 1 if a trial failed or a fit was not certified. TableRun it again to resume
-    after an interruption.
+    Writes Markdown, LaTeX and CSV. Exits 1 if a trial failed or a fit was not certified. Run it again to resume after
+    an interruption.
     """
     from pinsvm_cvx.data.uci import DataUnavailable
     from pinsvm_cvx.paper.tables import TABLES, TableRun, table_names
@@ -45,7 +44,7 @@ def command(
     folder.check(file for name in chosen for file in file_names(name))
     earlier = {name for name in chosen if folder.own_files() & set(file_names(name))}
     left_out, ok = [], True
-    with experiment(seed, jobs, scheduler, store, no_store) as options:
+    with run_options(seed, jobs, scheduler, store, no_store) as options:
         run = TableRun(quick, half, data_dir, options)
         for name in chosen:
             # A table with empty rows must not take the place of one that has them.
@@ -55,9 +54,8 @@ def command(
             except DataUnavailable as error:
                 left_out.append((name, error))
                 continue
-            print(
-                table, terminal_text(f"Written: {', '.join(map(str, table.save(out, name)))}"), "", sep="\n", flush=True
-            )
+            written = ", ".join(map(str, table.save(out, name)))
+            print(table, terminal_text(f"Written: {written}"), "", sep="\n", flush=True)
             ok &= table.comparison.ok
     if left_out:
         message = f"{', '.join(name for name, _ in left_out)} not written: {left_out[0][1]}"

@@ -2,8 +2,6 @@
 
 import json
 import re
-import sys
-from contextlib import redirect_stdout
 from math import inf
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +9,8 @@ from typing import Annotated
 import typer
 
 from pinsvm_cvx.cli.options import Seed
+
+_LONGEST_STEM = 60  # characters of a picture's name; a formula may be longer than a file system allows
 
 
 def command(
@@ -44,8 +44,8 @@ def command(
 
     from pinsvm_cvx.cli.specs import parse_loss
 
-    with redirect_stdout(sys.stderr):  # what a user's file prints must not spoil the JSON
-        losses = [parse_loss(name) for name in names or ("pinball", "eps_pinball")]
+    losses = [parse_loss(name) for name in names or ("pinball", "eps_pinball")]
+    # A picture is named after the loss with its bound. `report` refuses an R that is out of range.
     bounded = [loss.restrict(1 - R, 1 + R) if R is not None and 0 < R < inf else loss for loss in losses]
     folder, files = OutputFolder(out), _file_names([loss.name for loss in bounded])
     if pictures:
@@ -63,8 +63,9 @@ def command(
             from matplotlib import pyplot
 
             pyplot.switch_backend("Agg")
+            figure = report.plot()
             with folder.writing([file]) as drafts:
-                plots.save(figure := report.plot(), drafts / file)
+                plots.save(figure, drafts / file)
             pyplot.close(figure)
             results[-1]["picture"] = str(out / file)
         if not as_json:
@@ -80,7 +81,7 @@ def _file_names(losses: list[str]) -> list[str]:
     """A picture's name for each loss. They differ in more than case, which some file systems ignore."""
     files: list[str] = []
     for number, loss in enumerate(losses, 1):
-        stem = re.sub(r"[^\w.=-]+", "_", loss).strip("_.-")[:60] or "loss"
+        stem = re.sub(r"[^\w.=-]+", "_", loss).strip("_.-")[:_LONGEST_STEM] or "loss"
         while f"{stem}.png".casefold() in map(str.casefold, files):
             stem += f"_{number}"
         files.append(f"{stem}.png")

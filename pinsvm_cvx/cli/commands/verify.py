@@ -2,15 +2,14 @@
 
 import json
 import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from pinsvm_cvx.cli.options import ExtraRows, RowData, Scale, Seed, Subsample, file_options
+from pinsvm_cvx.cli.options import ExtraRows, RowData, Scale, Seed, Subsample, file_options, refuse_reading
 
-_SLOW_ROWS = 1500
+_SLOW_ROWS = 1500  # beyond this, the user is told of the quicker ways
 _SCALED = {
     "standard": "The features are standardised to variance 1; --scale none takes them as they are.",
     "range": "The features are scaled to [−1, 1].",
@@ -61,28 +60,28 @@ def command(
     """Solve models in both forms on each solver, and show their certificates. Exits 1 if one fails."""
     from pinsvm_cvx.checks.verification import FORMS, SOLVERS
     from pinsvm_cvx.cli.specs import MODELS, with_further_data
-    from pinsvm_cvx.cli.verifying import bundled_data, parse_declared, task_of, verified
+    from pinsvm_cvx.cli.verifying import bundled_data, parse_declared, verified
     from pinsvm_cvx.data.files import read_data
+    from pinsvm_cvx.experiments.trials.tasks import kind_of
 
     shared = {"C": C, "tau": tau, "epsilon": epsilon, "R": R, "kernel": kernel, "gamma": gamma}
     shared |= {"degree": degree, "coef0": coef0, "tol": tol, "max_iter": max_iter}
-    with redirect_stdout(sys.stderr):  # what a user's file prints must not spoil the JSON
-        models = parse_declared(model or MODELS, {name: text for name, text in shared.items() if text is not None})
-    if not file and any(
-        reading[name] is not None for name in ("label", "drop", "keep", "sep", "decimal", "header", "sheet")
-    ):
-        raise ValueError("the options for reading a file need a FILE")
-    data = read_data(file, task=task_of(models), **reading) if file else bundled_data(task_of(models))
+    models = parse_declared(model or MODELS, {name: text for name, text in shared.items() if text is not None})
+    task = kind_of({type(model).__name__: model for model in models})
+    if not file:
+        refuse_reading(reading, "a FILE")
+    data = read_data(file, task=task, **reading) if file else bundled_data(task)
     data = with_further_data(data, row_data or [], extra_rows or [], reading)
-    data = (data.subsample(subsample, seed) if subsample else data).scaled(scale)  # type: ignore[arg-type]
+    if subsample:
+        data = data.subsample(subsample, seed)
+    data = data.scaled(scale)  # type: ignore[arg-type]  # `scaled` checks it
     if len(data.y) > _SLOW_ROWS and solver != ["native"]:
         print(f"{len(data.y):,} rows are slow through cvxpy: try --subsample 500 or --solver native.", file=sys.stderr)
     lines, report = verified(models, data, solvers=solver or SOLVERS, forms=form or FORMS)
     lines.insert(1, _SCALED[scale])
     if as_json:
-        print(
-            json.dumps({"format": 1, "setting": lines, "scale": scale, **report.summary()}, indent=2, allow_nan=False)
-        )
+        content = {"format": 1, "setting": lines, "scale": scale, **report.summary()}
+        print(json.dumps(content, indent=2, allow_nan=False))
     else:
         print(*lines, "", report, sep="\n")
     if not report.ok:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pinsvm_cvx.experiments.report import summaries
+from pinsvm_cvx.experiments.report import summaries, wording
 from pinsvm_cvx.experiments.statistics import significance
 from pinsvm_cvx.experiments.statistics.analysis import Analysis
 from pinsvm_cvx.experiments.statistics.differences import EXPLANATIONS
@@ -21,6 +21,8 @@ from pinsvm_cvx.reporting.text import Table
 WORSE, BETTER = "•", "◦"  # than the reference
 _PARAMETERS = {RELATIVE_GAMMA: "rel. gamma"}
 _TIMES = {"fit_seconds": "fit", "tune_seconds": "tuning"}
+_NO_NOISE = "No noise"
+# The kinds of noise that change nothing at level 0.
 _NOISE = {
     "gaussian": "Gaussian noise on the training features",
     "gaussian-both": "Gaussian noise on all features",
@@ -28,19 +30,28 @@ _NOISE = {
     "targets": "Gaussian noise on the targets",
     "target-outliers": "Outlying targets",
     "outliers": "Outlying rows",
+    "boundary": "Noise around the boundary",
+    "uniform": "Uniform noise on the training features",
 }
 
 
 def by_noise(result: Analysis) -> Iterator[tuple[str, Analysis]]:
-    """The part of a comparison at each kind and level of noise, with its name."""
+    """The part of a comparison at each kind and level of noise, with its name.
+
+    All kinds have the same trials at level 0, so those come once.
+    """
+    has_had_clean = False
     for noise, level in result.trials[["noise", "level"]].drop_duplicates().itertuples(index=False):
-        is_clean = level == 0 and noise in _NOISE
-        name = "No noise" if is_clean else f"{_NOISE.get(noise, f'Noise {noise}')}, level {level:g}"
-        yield name, result.select(noise=noise, level=level)
+        part = result.select(noise=noise, level=level)
+        if level != 0 or noise not in _NOISE:
+            yield f"{_NOISE.get(noise, f'Noise {noise}')}, level {level:g}", part
+        elif not has_had_clean:
+            has_had_clean = True
+            yield _NO_NOISE, part
 
 
 def results_table(
-    result: Analysis, metric: Metric, reference: str | None, alpha: float, parameters: bool, times: bool
+    result: Analysis, metric: Metric, reference: str | None, alpha: float, parameters: bool = False, times: bool = False
 ) -> Table:
     """A row for each data set, then the mean, the mean rank and the reference's wins, at each level of noise."""
     significance.check_alpha(alpha)
@@ -53,19 +64,27 @@ def results_table(
     table = _Rows(metric, models, reference, alpha)
     parts = list(by_noise(result))
     for name, part in parts:
-        if len(parts) > 1 or name != "No noise":
+        if len(parts) > 1 or name != _NO_NOISE:
             table.add([name], rule=True)
         table.add_datasets(part, parameters, times)
         table.add_means(part)
-    title = f"{metric.title[0].upper()}{metric.title[1:]}: mean ± standard deviation."
-    notes = table.notes(result, parameters, times) + result.problems()
-    headers = ["Data set", *map(result.name_of, models)]
-    label = "tab:" + re.sub("[^A-Za-z0-9]", "-", metric.name)
-    return Table(title, headers, table.rows, notes, table.bold, 1, table.marks, table.rules, table.details, label)
+    return Table(
+        title=f"{metric.heading}: mean ± standard deviation.",
+        headers=["Data set", *map(result.name_of, models)],
+        rows=table.rows,
+        notes=table.notes(result, parameters, times) + result.problems(),
+        bold=table.bold,
+        marks=table.marks,
+        rules=table.rules,
+        details=table.details,
+        label="tab:" + re.sub("[^A-Za-z0-9]", "-", metric.name),
+    )
 
 
 @dataclass
 class _Rows:
+    """The table as it is built row by row, and what its notes will have to explain."""
+
     metric: Metric
     models: list[str]
     reference: str
@@ -75,17 +94,20 @@ class _Rows:
     marks: dict[tuple[int, int], str] = field(default_factory=dict)
     rules: set[int] = field(default_factory=set)
     details: set[int] = field(default_factory=set)
-    tests: dict[str, None] = field(default_factory=dict)
-    counts: dict[int, None] = field(default_factory=dict)  # of the data sets behind the means
+    tests: list[str] = field(default_factory=list)  # the names of those that were used
+    counts: list[int] = field(default_factory=list)  # of the data sets behind each row of means
     parameters: dict[str, list[str]] = field(default_factory=dict)  # their names, by model
-    has_mixed_rows: bool = False
+    has_mixed_rows: bool = False  # whether a row holds different parameters for different models
 
     def add(self, row: list[str], best: Any = (), rule: bool = False, is_detail: bool = False) -> None:
+        """`best` has the positions of the models that are to be bold."""
         i = len(self.rows)
         self.rows.append(row)
         self.bold |= {(i, 1 + j) for j in best}
-        self.rules |= {i} if rule else set()
-        self.details |= {i} if is_detail else set()
+        if rule:
+            self.rules.add(i)
+        if is_detail:
+            self.details.add(i)
 
     def mark(self, model: str, lead: float) -> None:
         """Mark a model in the last row. `lead` is positive if it beats the reference."""
@@ -100,16 +122,21 @@ class _Rows:
             scores = cell.paired(self.metric.name)
             if len(scores) and scores.shape[1] > 1 and self.reference in scores:
                 for row in cell.differences(self.metric.name, self.reference).itertuples():
-                    self.tests[row.test] = None
+                    self.tests.append(row.test)
                     if row.p_holm < self.alpha:
-                        self.mark(row.model, row.difference * (self.metric.sign or 1))
+                        self.mark(row.model, row.difference * self.metric.direction)
             if parameters:
                 self.add_parameters([_commonest_setting(own) for own in by_model])
-            for column, name in _TIMES.items():
-                if times and part.trials[column].any():
-                    unit, factor = ("ms", 1000) if part.trials[column].mean() < 1 else ("s", 1)
-                    means = (_number(factor * own[column].mean() or np.nan, 2) for own in by_model)
-                    self.add([f"{name} ({unit})", *means], is_detail=True)
+            if times:
+                self.add_times(part, by_model)
+
+    def add_times(self, part: Analysis, by_model: list[pd.DataFrame]) -> None:
+        """All data sets of the `part` get one unit. A model that was not tuned has a dash for that time."""
+        for column, name in _TIMES.items():
+            if part.trials[column].any():
+                unit, factor = ("ms", 1000) if part.trials[column].mean() < 1 else ("s", 1)
+                means = (_number(factor * own[column].mean() or np.nan, 2) for own in by_model)
+                self.add([f"{name} ({unit})", *means], is_detail=True)
 
     def add_parameters(self, chosen: list[dict[str, str]]) -> None:
         """Row k has each model's k-th parameter. If their names differ, a note gives them."""
@@ -123,9 +150,9 @@ class _Rows:
         scores = part.paired(self.metric.name).groupby("dataset").mean().round(significance.DIGITS)
         if scores.empty:
             return
-        self.counts[len(scores)] = None
+        self.counts.append(len(scores))
         means = scores.mean().reindex(self.models)
-        entries = ["-" if np.isnan(mean) else self.metric.shown(mean * (self.metric.sign or 1)) for mean in means]
+        entries = ["-" if np.isnan(mean) else self.metric.shown(mean * self.metric.direction) for mean in means]
         self.add(["Mean", *entries], self._highest(means), rule=True)
         if scores.shape[1] < 2:
             return
@@ -145,20 +172,16 @@ class _Rows:
     def notes(self, result: Analysis, parameters: bool, times: bool) -> list[str]:
         name, notes = result.name_of(self.reference), []
         if self.tests:
-            tests = "; or ".join(EXPLANATIONS[test] for test in self.tests)
+            tests = "; or ".join(EXPLANATIONS[test] for test in dict.fromkeys(self.tests))
             marks = f"{WORSE} and {BETTER} mark a model that is significantly worse or better than "
             notes.append(
                 joined(marks, name, f" (p < {self.alpha:g} after Holm's correction in its row). Test: {tests}.")
             )
-        for n in (n for n in self.counts if n > 1 and len(self.models) > 1):
-            notes.append(
-                joined(
-                    "W/T/L counts the wins, ties and losses of ",
-                    name,
-                    f" on {n} data sets. {summaries.threshold_note(n, self.alpha)}",
-                )
-            )
-        if self.counts.keys() - {result.trials["dataset"].nunique()} or not result.failures.empty:
+        for n in dict.fromkeys(self.counts):
+            if n > 1 and len(self.models) > 1:
+                ending = f" on {n} data sets. {summaries.threshold_note(n, self.alpha)}"
+                notes.append(joined("W/T/L counts the wins, ties and losses of ", name, ending))
+        if set(self.counts) - {result.trials["dataset"].nunique()} or not result.failures.empty:
             notes.append("Means, ranks and tests leave out each split on which some model has no result.")
         if parameters:
             unit = f"; {_PARAMETERS[RELATIVE_GAMMA]} is in multiples of 1 / (d Var X)"
@@ -169,7 +192,7 @@ class _Rows:
             notes.append(joined("Their names, in order. ", *(part for pair in listed for part in pair)))
         if times:
             notes.append("Times are means for one split, on one thread.")
-        return notes + summaries.class_notes(result.protocol, self.metric)
+        return notes + wording.class_notes(result.protocol, self.metric)
 
 
 def _commonest_setting(trials: pd.DataFrame) -> dict[str, str]:
@@ -184,6 +207,7 @@ def _commonest_setting(trials: pd.DataFrame) -> dict[str, str]:
 
 
 def _number(value: Any, digits: int) -> str:
+    """A float is rounded to so many significant digits, and then shown as 1200 and not as 1.2e+03."""
     if not isinstance(value, float):
         return str(value)
     return "-" if np.isnan(value) else f"{float(f'{value:.{digits}g}'):g}"

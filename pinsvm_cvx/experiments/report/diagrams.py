@@ -3,37 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from itertools import cycle
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from pinsvm_cvx.experiments.report.summaries import scoring_words
+from pinsvm_cvx.experiments.report.wording import scoring_words
 from pinsvm_cvx.experiments.statistics.significance import RankTests
 from pinsvm_cvx.experiments.trials.metrics import METRICS, Metric
+from pinsvm_cvx.experiments.trials.settings import RELATIVE_GAMMA
 from pinsvm_cvx.plots import style
 from pinsvm_cvx.reporting.escaping import plot_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_COLOURS = (style.BLUE, style.RED, style.GREEN, style.PURPLE, style.ORANGE, style.SKY, style.BLACK)
-_MARKERS = "osD^vP"
 _MOST_PANELS_IN_A_ROW = 4
-_MOST_WRITTEN_CELLS = 48
-_PAGE_INCHES = 5.2
+_PAGE_INCHES = 5.2  # the width of a picture in a results section
+_HEAT_MAP_INCHES = 5.6, 4
+# A heat map has its scores written into it up to this size, and its values lie flat under up to this many columns.
+_MOST_WRITTEN_CELLS, _MOST_WRITTEN_COLUMNS, _MOST_FLAT_TICKS = 48, 8, 6
+_LIGHT = 0.6  # from this place in the colour map upwards, black shows better than white
 
 
 def critical_difference(tests: RankTests, metric: Metric, test: str, ax: Axes | None) -> Axes:
     if test not in ("wilcoxon", "nemenyi"):
         raise ValueError(f"the test must be 'wilcoxon' or 'nemenyi'; got {test!r}")
     ax = _rank_diagram(tests, test, ax or _panels(1, (7.5, 1.3 + 0.25 * len(tests.ranks)))[0])
-    friedman = "" if np.isnan(tests.friedman) else f", Friedman p = {tests.friedman:.2g}"
-    overall, name = (
-        (friedman, "Wilcoxon-Holm") if test == "wilcoxon" else (f", {_nemenyi_words(tests)}", "Nemenyi's test")
-    )
+    if test == "wilcoxon":
+        name = "Wilcoxon-Holm"
+        overall = "" if np.isnan(tests.friedman) else f", Friedman p = {tests.friedman:.2g}"
+    else:
+        name = "Nemenyi's test"
+        overall = f", {_nemenyi_words(tests)}"
     ax.set_title(
         f"Mean rank in {plot_text(metric.title)} on {tests.datasets} data sets{overall}\n"
         f"A bar's dots mark models that {name} does not tell apart at {tests.alpha}",
@@ -89,7 +93,7 @@ def against_noise(trials: pd.DataFrame, metric: Metric, ax: Axes | None, for_pri
         axes = [ax] if ax else _panels(len(groups), (3.6, 2.9), legend_inches=1.6)
     unit = 100 if metric.is_percentage else 1
     for panel, ((dataset, noise), group) in zip(axes, groups, strict=True):
-        for (model, own), colour, marker in zip(group.groupby("model", sort=False), cycle(_COLOURS), cycle(_MARKERS)):
+        for (model, own), (colour, marker) in zip(group.groupby("model", sort=False), style.line_looks(), strict=False):
             scores = (unit * own[metric.name].astype(float)).groupby(own["level"]).agg(["mean", "sem"])
             look: dict[str, Any] = {"color": colour, "marker": marker, "markersize": 4, "capsize": 2, "linewidth": 1.2}
             panel.errorbar(scores.index, scores["mean"], scores["sem"], label=plot_text(model), **look)
@@ -107,61 +111,78 @@ def against_noise(trials: pd.DataFrame, metric: Metric, ax: Axes | None, for_pri
 def heat_map(
     searches: pd.DataFrame, protocol: dict[str, Any], x: str | None, y: str | None, model: str | None, ax: Axes | None
 ) -> Axes:
-    """Each trial gives a cell its best score over the other parameters, and the trials are averaged."""
+    """A model's tuning scores over x and y.
+
+    Each trial gives a cell its best score over the other parameters, and the trials are averaged.
+    """
     models = list(searches["model"].unique())
     if not models:
         raise ValueError("a heat map shows tuning scores, and nothing was tuned; give `compare` a tuning")
     model = models[0] if model is None else model
     if model not in models:
         raise ValueError(f"{model!r} has no tuning scores; choose from {', '.join(models)}")
-    is_shared = model not in protocol["nested"]
     tried = searches[searches["model"] == model]
-    grid = protocol["nested"][model]["grid"] if not is_shared else protocol["lssvm"]
-    names = [name for name in grid if f"param_{name}" in tried and (not is_shared or tried[f"param_{name}"].any())]
+    if model in protocol["nested"]:
+        grid, scoring = protocol["nested"][model]["grid"], protocol["nested"][model]["scoring"]
+    else:  # a shared LS-SVM search, which has no width if its kernel is linear
+        lssvm = protocol["lssvm"]
+        grid = {name: lssvm[name] for name in ("C", RELATIVE_GAMMA) if tried.filter([f"param_{name}"]).any(axis=None)}
+        scoring = lssvm["criterion"]
     for name in (x, y):
-        if name is not None and name not in names:
-            raise ValueError(f"{name!r} was not tuned for {model}; choose from {', '.join(names)}")
-    others = (name for name in sorted(names, key=lambda name: len(grid[name]) == 1) if name not in (x, y))
+        if name is not None and name not in grid:
+            raise ValueError(f"{name!r} was not tuned for {model}; choose from {', '.join(grid)}")
+    varied_first = sorted(grid, key=lambda name: len(grid[name]) == 1)
+    others = iter([name for name in varied_first if name not in (x, y)])
     x, y = x or next(others, None), y or next(others, None)
+    means = _mean_scores(tried, grid, x, y)
 
-    def position(name: str | None) -> pd.Series:
-        if name is None:
-            return pd.Series(0, tried.index, name=name)
-        return tried[f"param_{name}"].map(lambda v: grid[name].index(None if pd.isna(v) else v))
-
-    cells = tried.assign(row=position(y), column=position(x))
-    best = cells.groupby(["row", "column", "dataset", "noise", "level", "repeat", "fold"])["score"].max()
-    # Data sets differ in their level of score, so a cell that a budget left out on one of them stays blank.
-    means = best.groupby(["row", "column", "dataset"]).mean().unstack("dataset").mean(axis=1, skipna=False).unstack()
-    means = means.reindex(range(len(grid[y]) if y else 1), columns=range(len(grid[x]) if x else 1))
-    ax = ax or _panels(1, (5.6, 4))[0]
+    ax = ax or _panels(1, _HEAT_MAP_INCHES)[0]
     image = ax.imshow(means, origin="lower", aspect="auto", cmap="viridis")
     for axis, name in ((ax.xaxis, x), (ax.yaxis, y)):
         values = grid[name] if name else []
         axis.set_ticks(range(len(values)), [f"{v:.4g}" if isinstance(v, float) else plot_text(v) for v in values])
-        axis.set_label_text(
-            "gamma, in multiples of 1 / (d Var X)" if name == "relative_gamma" else plot_text(name or "")
-        )
-    if means.shape[1] > 6:
+        axis.set_label_text("gamma, in multiples of 1 / (d Var X)" if name == RELATIVE_GAMMA else plot_text(name or ""))
+    if means.shape[1] > _MOST_FLAT_TICKS:
         ax.tick_params(axis="x", labelrotation=90)
-    if means.size <= _MOST_WRITTEN_CELLS and means.shape[1] <= 8:
+    if means.size <= _MOST_WRITTEN_CELLS and means.shape[1] <= _MOST_WRITTEN_COLUMNS:
         for (i, j), score in np.ndenumerate(means):
             if np.isfinite(score):
-                colour = "black" if np.asarray(image.norm(score)) > 0.6 else "white"
+                colour = "black" if np.asarray(image.norm(score)) > _LIGHT else "white"
                 ax.text(j, i, f"{score:.3f}", ha="center", va="center", fontsize="small", color=colour)
-    scoring = protocol["lssvm"]["criterion"] if is_shared else protocol["nested"][model]["scoring"]
-    is_error = scoring in METRICS and METRICS[scoring].sign < 0
-    scoring = "negative squared error" if scoring == "squared" else "negative " * is_error + scoring_words(scoring)
-    ax.figure.colorbar(image, ax=ax, label=f"cross-validated {scoring}")
+    ax.figure.colorbar(image, ax=ax, label=f"cross-validated {_signed_words(scoring)}")
     datasets = tried["dataset"].unique()
     ax.set_title(plot_text(f"{model} on {datasets[0] if len(datasets) == 1 else f'{len(datasets)} data sets'}"))
     return ax
 
 
+def _mean_scores(tried: pd.DataFrame, grid: dict[str, list[Any]], x: str | None, y: str | None) -> pd.DataFrame:
+    """A row for each value of `y` and a column for each of `x`. An axis without a parameter has one cell."""
+
+    def position(name: str | None) -> pd.Series:
+        if name is None:
+            return pd.Series(0, tried.index)
+        return tried[f"param_{name}"].map(lambda value: grid[name].index(None if pd.isna(value) else value))
+
+    cells = tried.assign(row=position(y), column=position(x))
+    best = cells.groupby(["row", "column", "dataset", "noise", "level", "repeat", "fold"])["score"].max()
+    by_dataset = best.groupby(["row", "column", "dataset"]).mean().unstack("dataset")
+    # Data sets differ in their level of score, so a cell that a budget left out on one of them stays blank.
+    means = by_dataset.mean(axis=1, skipna=False).unstack()
+    return means.reindex(range(len(grid[y]) if y else 1), columns=range(len(grid[x]) if x else 1))
+
+
+def _signed_words(scoring: str) -> str:
+    """Tuning seeks the highest score, so it holds an error as its negative."""
+    if scoring == "squared":
+        return "negative squared error"
+    is_error = scoring in METRICS and METRICS[scoring].sign < 0
+    return f"negative {scoring_words(scoring)}" if is_error else scoring_words(scoring)
+
+
 def heat_maps(searches: pd.DataFrame, protocol: dict[str, Any]) -> list[Axes]:
     """A heat map for each tuned model."""
     models = searches["model"].unique()
-    panels = _panels(len(models), (5.6, 4), across=2)
+    panels = _panels(len(models), _HEAT_MAP_INCHES, across=2)
     return [heat_map(searches, protocol, None, None, model, ax) for model, ax in zip(models, panels, strict=True)]
 
 
@@ -180,9 +201,10 @@ def save(axes: Any, path: Path) -> Path:
 def _panels(
     count: int, inches: tuple[float, float], legend_inches: float = 0, across: int = _MOST_PANELS_IN_A_ROW
 ) -> list[Axes]:
+    """A new figure of `count` panels, each of these `inches`, in even rows of at most `across`."""
     from matplotlib import pyplot
 
-    rows = -(-count // across)
-    columns = -(-count // rows)
+    rows = ceil(count / across)
+    columns = ceil(count / rows)
     figure = pyplot.figure(figsize=(inches[0] * columns + legend_inches, inches[1] * rows), layout="constrained")
     return [figure.add_subplot(rows, columns, k + 1) for k in range(count)]

@@ -18,10 +18,11 @@ def latex_document(tables: Sequence[Table], numbered: bool = True) -> str:
 
 def csv_text(frame: pd.DataFrame) -> str:
     """CSV in which no name can act as a spreadsheet's formula."""
-    safe = frame.astype(object).apply(
-        lambda column: pd.Series([cell_text(c) if isinstance(c, str) else c for c in column], column.index, object)
-    )
-    return safe.rename(columns=cell_text).to_csv(index=False, lineterminator="\n")
+
+    def as_text(column: pd.Series) -> pd.Series:  # `map` would make floats of a column of integers with a gap
+        return pd.Series([cell_text(cell) if isinstance(cell, str) else cell for cell in column], column.index, object)
+
+    return frame.astype(object).apply(as_text).rename(columns=cell_text).to_csv(index=False, lineterminator="\n")
 
 
 def write_texts(folder: Path, texts: Mapping[str, str]) -> None:

@@ -1,13 +1,14 @@
 """A comparison as the results section of a paper: what was run, its tables and pictures, and what the tests say."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pinsvm_cvx.experiments.report import article, diagrams, summaries
+from pinsvm_cvx.experiments.report import article, diagrams, wording
 from pinsvm_cvx.experiments.report.export import write_texts
 from pinsvm_cvx.experiments.statistics.analysis import Analysis
+from pinsvm_cvx.experiments.statistics.significance import RankTests
 from pinsvm_cvx.experiments.trials.metrics import Metric
 from pinsvm_cvx.plots.style import journal_style
 from pinsvm_cvx.reporting import latex
@@ -15,7 +16,9 @@ from pinsvm_cvx.reporting.latex import joined, prose
 from pinsvm_cvx.reporting.storage import OutputFolder
 from pinsvm_cvx.reporting.text import Table
 
-SECTION, PREVIEW, RANKS, NOISE = FILES = "section.tex", "preview.tex", "section-ranks.pdf", "section-noise.pdf"
+SECTION, PREVIEW = "section.tex", "preview.tex"
+RANKS, NOISE = "section-ranks.pdf", "section-noise.pdf"
+FILES = SECTION, PREVIEW, RANKS, NOISE
 
 
 def save(
@@ -31,7 +34,7 @@ def save(
     """Write the section. The first metric is tested and drawn, and only its table has parameters and times."""
     main = metrics[0]
     tables = [article.results_table(result, main, reference, alpha, parameters, times)]
-    tables += [article.results_table(result, metric, reference, alpha, False, False) for metric in metrics[1:]]
+    tables += [article.results_table(result, metric, reference, alpha) for metric in metrics[1:]]
     numbers = [_numbered(table) for table in tables]
     shown = [f"{number} gives the {prose(metric.title)}." for number, metric in zip(numbers, metrics, strict=True)]
     pictures: dict[str, Callable[[], Any]] = {}
@@ -52,7 +55,7 @@ def save(
         pictures[NOISE] = lambda: diagrams.against_noise(result.trials, main, None, for_print=True)
         caption = f"The {main.title} against the level of noise: mean ± standard error."
         figures.append(_figure(NOISE, caption, "fig:noise", two_column))
-    paragraphs = [" ".join(map(prose, _protocol(result))), " ".join(shown), *findings]
+    paragraphs = [" ".join(map(prose, wording.section_protocol(result))), " ".join(shown), *findings]
     body = [r"\section{Experiments}", r"\label{sec:experiments}", r"\begin{sloppypar}", "\n\n".join(paragraphs)]
     body += [r"\end{sloppypar}", "", *(table.to_latex(two_column) for table in tables), *figures]
     texts = {
@@ -71,54 +74,11 @@ def _numbered(table: Table) -> str:
     return rf"Table~\ref{{{table.label}}}"
 
 
-def _protocol(result: Analysis) -> Iterator[str]:
-    protocol, trials = result.protocol, result.trials
-    models, count = list(trials["model"].unique()), trials["dataset"].nunique()
-    yield joined("We compare ", _listed(result, models), f" on {count} data set{'s' * (count > 1)}.")
-    splits = {protocol["datasets"][name]["split"] for name in trials["dataset"].unique()}
-    repeats = trials["repeat"].nunique()
-    cap = f", with at most {protocol['max_train']} training rows" if protocol["max_train"] else ""
-    times = "once" if repeats == 1 else f"{repeats} times"
-    yield f"Each is scored {times}, on {summaries.ways_of_splitting(protocol, splits)}{cap}."
-    yield "All models get the same splits and the same noise."
-    scalings = {"standard": "standardised", "range": "scaled to a fixed range"}
-    if protocol["scaling"] in scalings:
-        yield f"The features are {scalings[protocol['scaling']]} with constants from the training part."
-    if shared := protocol["lssvm"]:
-        yield joined(
-            f"C and any RBF width come from {shared['folds']}-fold cross-validation of LS-SVM for ",
-            _listed(result, shared["models"]),
-            ".",
-        )
-    plans = {name: plan for name, plan in protocol["nested"].items() if name in models}
-    if plans:
-        first = next(iter(plans.values()))
-        criterion = summaries.scoring_words(first["scoring"])
-        yield f"Parameters are chosen by {first['folds']}-fold cross-validated {criterion} in each training part."
-    searches: dict[str, list[str]] = {}
-    for name, plan in plans.items():
-        grid = (f"{key} in {{{', '.join(map(_value, values))}}}" for key, values in plan["grid"].items())
-        drawn = (
-            ""
-            if plan["budget"] == plan["settings"]
-            else f"{plan['budget']} of the {plan['settings']} settings, drawn at random, of "
-        )
-        searches.setdefault(drawn + " and ".join(grid), []).append(name)
-    for search, names in searches.items():
-        yield joined("For ", _listed(result, names), f" we try {search}.")
-    if untuned := [name for name in models if name not in plans and name not in (shared or {}).get("models", ())]:
-        yield joined("We do not tune ", _listed(result, untuned), ".")
-    yield from summaries.data_notes(protocol)
-
-
-def _value(value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
-
-
-def _finding(result: Analysis, noise: str, tests: Any) -> str:
+def _finding(result: Analysis, noise: str, tests: RankTests) -> str:
+    """What the rank tests say at one level of noise."""
     ranks = tests.ranks.sort_values(kind="stable")
     best = list(ranks.index[ranks == ranks.iloc[0]])
-    start = f"{noise}: the best mean rank, {ranks.iloc[0]:.2f}, is that of ", _listed(result, best), ". "
+    start = f"{noise}: the best mean rank, {ranks.iloc[0]:.2f}, is that of ", wording.listed(result, best), ". "
     statistic = f"(F = {tests.f:.2f}, p = {tests.f_p:.2g})"
     if tests.f_p >= tests.alpha:
         return joined(*start, f"Iman and Davenport's test does not show that the models differ {statistic}.")
@@ -127,25 +87,15 @@ def _finding(result: Analysis, noise: str, tests: Any) -> str:
         *start,
         f"The models differ by Iman and Davenport's test {statistic}. With a critical difference of ",
         f"{tests.critical_difference:.2f}, Nemenyi's test places ",
-        _listed(result, behind) if behind else "no model",
+        wording.listed(result, behind) if behind else "no model",
         " behind the best.",
     )
 
 
-def _listed(result: Analysis, models: Sequence[str]) -> str:
-    separators = [*[", "] * (len(models) - 2), *[" and "] * (len(models) > 1), ""]
-    return joined(
-        *(part for model, after in zip(models, separators, strict=True) for part in (result.name_of(model), after))
-    )
-
-
 def _figure(file: str, caption: str, label: str, wide: bool) -> str:
-    name = "figure*" if wide else "figure"
     lines = [
-        rf"\begin{{{name}}}[{'!tp' if wide else '!htbp'}]",
-        r"\centering",
         rf"\includegraphics[width=\linewidth,height=0.8\textheight,keepaspectratio]{{{file}}}",
         rf"\caption{{{prose(caption)}}}",
         rf"\label{{{label}}}",
     ]
-    return "\n".join([*lines, rf"\end{{{name}}}", ""])
+    return latex.floating("figure", lines, wide)

@@ -18,8 +18,11 @@ import cloudpickle
 from pinsvm_cvx.experiments.running.jobs import CRASH, Job, Packer, Replies, data_of, run_parcel
 from pinsvm_cvx.experiments.store.fingerprint import versions
 
-CONNECT_SECONDS, WORKER_SECONDS, POLL_SECONDS = 5, 30, 0.25
+CONNECT_SECONDS = 5  # for the scheduler to answer
+WORKER_SECONDS = 30  # for a worker to answer, or to join after the last one has died; the first gets twice as long
+POLL_SECONDS = 0.25  # between looks at the list of workers
 _RESUME = "run again to resume from the saved trials"
+_LOST_SCHEDULER = f"lost the Dask scheduler; {_RESUME}"
 
 
 @contextmanager
@@ -34,7 +37,8 @@ def connected(scheduler: Any) -> Iterator[Any]:
         except ImportError as error:
             raise ImportError(f"install pinsvm_cvx on every Dask worker: {error}") from error
         for worker, found in theirs.items():
-            if odd := [f"{k} {found.get(k)}, not {value}" for k, value in versions().items() if found.get(k) != value]:
+            odd = [f"{name} {found.get(name)}, not {own}" for name, own in versions().items() if found.get(name) != own]
+            if odd:
                 raise ValueError(f"the Dask worker {worker} has {'; '.join(odd)}: install the same versions everywhere")
         yield client
 
@@ -55,7 +59,9 @@ def run(client: Any, jobs: Mapping[str, Job], packer: Packer) -> Replies:
     # Each data set is the result of a task, since scattered data would be lost with its worker.
     datasets = {id(data): data for data in map(data_of, jobs.values())}
     held = {k: client.submit(cloudpickle.loads, cloudpickle.dumps(data), pure=False) for k, data in datasets.items()}
-    waiting, suspects, has_news = deque(jobs), set[str](), Event()
+    waiting = deque(jobs)
+    suspects: set[str] = set()  # the jobs whose worker has died once
+    has_news = Event()
     running: dict[str, tuple[str, Any]] = {}  # the key and the future, by worker
     try:
         while waiting or running:
@@ -65,7 +71,10 @@ def run(client: Any, jobs: Mapping[str, Job], packer: Packer) -> Replies:
                 if future.done() or worker not in workers:
                     del running[worker]
                     reply = _reply(future) if worker in workers else CRASH
-                    future.cancel() if reply is CRASH else future.release()
+                    if reply is CRASH:
+                        future.cancel()
+                    else:
+                        future.release()
                     if reply is CRASH and key not in suspects:
                         suspects.add(key)
                         waiting.append(key)
@@ -99,11 +108,11 @@ def _run(parcel: bytes, data: Any) -> Any:
 
 def _workers(client: Any) -> set[str]:
     if client.status != "running":
-        raise OSError(f"lost the Dask scheduler; {_RESUME}")
+        raise OSError(_LOST_SCHEDULER)
     try:
         return set(client.nthreads())
     except (CancelledError, OSError, AttributeError) as error:  # a client that has just closed has no scheduler
-        raise OSError(f"lost the Dask scheduler; {_RESUME}") from error
+        raise OSError(_LOST_SCHEDULER) from error
 
 
 def _reply(future: Any) -> Any:
@@ -114,7 +123,7 @@ def _reply(future: Any) -> Any:
     except (KilledWorker, TimeoutError):  # the worker may also die between the job's end and its answer
         return CRASH
     except (CancelledError, OSError) as error:
-        raise OSError(f"lost the Dask scheduler; {_RESUME}") from error
+        raise OSError(_LOST_SCHEDULER) from error
     except Exception:  # a trial's own errors are in its record, so the worker is at fault, as if it lacks this package
         return None
 

@@ -24,13 +24,20 @@ def named_models(models: Any) -> dict[str, Any]:
     if isinstance(models, Mapping):
         pairs = list(models.items())
     else:
-        listed = list(models) if isinstance(models, list | tuple) else [models]
-        names = [m.name if isinstance(m, Loss) else type(last_step(m)).__name__ for m in listed]
-        pairs = [
-            m if isinstance(m, tuple) else (name if names.count(name) == 1 else " ".join(repr(m).split()), m)
-            for name, m in zip(names, listed, strict=True)
-        ]
+        pairs = _with_names(list(models) if isinstance(models, list | tuple) else [models])
     return {name: _estimator(name, model) for name, model in _unique("model", pairs).items()}
+
+
+def _with_names(models: list[Any]) -> list[tuple[Any, Any]]:
+    """A model goes by the name of its class or loss, or by its `repr` if another has that name too."""
+    names = [model.name if isinstance(model, Loss) else type(last_step(model)).__name__ for model in models]
+    pairs = []
+    for name, model in zip(names, models, strict=True):
+        if isinstance(model, tuple):  # (name, model)
+            pairs.append(model)
+        else:
+            pairs.append((name if names.count(name) == 1 else " ".join(repr(model).split()), model))
+    return pairs
 
 
 def _estimator(name: str, model: Any) -> Any:
@@ -49,16 +56,17 @@ def named_sources(datasets: Any, kind: str) -> dict[str, Source]:
     """The data sets, and the functions that draw one, by name."""
     if isinstance(datasets, str | PathLike):
         datasets = [datasets]
-    if isinstance(datasets, Mapping) and not hasattr(datasets, "target"):
-        pairs = [(name, _source(data, str(name), kind)) for name, data in datasets.items()]
-    elif isinstance(datasets, list | tuple) and not (datasets and _is_matrix(datasets[0])):
-        listed = [one for d in datasets for one in (load_all([d], task=kind) if isinstance(d, str | PathLike) else [d])]
-        sources = {f"data {k + 1}": _source(data, f"data {k + 1}", kind) for k, data in enumerate(listed)}
-        pairs = [(getattr(source, "name", name), source) for name, source in sources.items()]
+    if isinstance(datasets, Mapping) and not hasattr(datasets, "target"):  # scikit-learn's bunches are dicts too
+        return _unique("data set", [(name, _source(data, str(name), kind)) for name, data in datasets.items()])
+    if isinstance(datasets, list | tuple) and not (datasets and _is_matrix(datasets[0])):  # not (X, y)
+        listed: list[Any] = []
+        for data in datasets:
+            listed += load_all([data], task=kind) if isinstance(data, str | PathLike) else [data]  # a folder has many
+        unnamed = {f"data {k}": data for k, data in enumerate(listed, 1)}
     else:
-        source = _source(datasets, "data", kind)
-        pairs = [(getattr(source, "name", "data"), source)]
-    return _unique("data set", pairs)
+        unnamed = {"data": datasets}
+    sources = {name: _source(data, name, kind) for name, data in unnamed.items()}
+    return _unique("data set", [(getattr(source, "name", name), source) for name, source in sources.items()])
 
 
 def _is_matrix(value: Any) -> bool:

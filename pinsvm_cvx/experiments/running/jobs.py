@@ -31,14 +31,16 @@ from pinsvm_cvx.experiments.trials.splits import Source
 from pinsvm_cvx.reporting.warnings import NotCertifiedWarning
 
 CRASH = {"error": "the worker process died, as it does in a crash or when memory runs out"}
-_DISPLAY = ("display", "print_changed_only")
+_DISPLAY = ("display", "print_changed_only")  # the settings of scikit-learn that change no result
+_MOST_WARNINGS = 3  # that a record keeps
 _thread_pools = cache(ThreadpoolController)  # finding the pools takes longer than a small fit
+_CachedFunction = type(_thread_pools)  # functools does not export it
 
 
 class Job(NamedTuple):
     """The call `function(source, *arguments)`, under scikit-learn's `config`.
 
-    `code` has those of its parts that a user may have written.
+    `code` has those of its parts that a user may have written, and `contents` has their fingerprint.
     """
 
     function: Callable[..., Record]
@@ -52,10 +54,10 @@ class Job(NamedTuple):
 class Parcel(NamedTuple):
     """A job on its way to a worker. A data set travels beside it, since many jobs share one."""
 
-    session: str
+    session: str  # the name of the caller's `Session`
     versions: dict[str, str]
-    digest: str
-    by_value: bool
+    digest: str  # of the job's code, as the caller holds it
+    by_value: bool  # whether the user's modules are in the pickle, or only their names
     config: dict[str, Any]
     pickled: bytes
 
@@ -69,8 +71,8 @@ class Session:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.imported: set[str] = set()
-        self.verified: dict[tuple[str, bool], Contents] = {}
+        self.imported: set[str] = set()  # the modules to unload when the next session starts
+        self.verified: dict[tuple[str, bool], Contents] = {}  # by a parcel's `digest` and `by_value`
         self._digests = FileDigests()
         self._users_reads = Reads(self._digests)
         self._started: set[str] = set()
@@ -98,7 +100,7 @@ class Session:
         if any(issubclass(warning.category, NotCertifiedWarning) for warning in caught):  # as inside an ensemble
             record["certified"] = False
         messages = dict.fromkeys(f"{warning.category.__name__}: {warning.message}" for warning in caught)
-        return record | {"warning": " | ".join(list(messages)[:3]) or None, "reads": reads.inputs()}
+        return record | {"warning": " | ".join(list(messages)[:_MOST_WARNINGS]) or None, "reads": reads.inputs()}
 
 
 def changed_config(config: dict[str, Any]) -> dict[str, Any]:
@@ -126,7 +128,7 @@ def pack(job: Job, session: str, by_value: bool) -> Parcel | None:
     return Parcel(session, versions(), job.contents.digest, by_value, job.config, file.getvalue())
 
 
-_session = Session("")
+_session = Session("")  # on a worker, that of the call which it last served
 
 
 def run_parcel(parcel: Parcel, data: Any) -> Record | None:
@@ -155,7 +157,7 @@ def run_parcel(parcel: Parcel, data: Any) -> Record | None:
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         """A user's cached function would travel by its name, even from a notebook."""
-        if type(value) is type(_thread_pools) and not imports.is_installed(value.__module__):
+        if type(value) is _CachedFunction and not imports.is_installed(value.__module__):
             return _cached, (value.__wrapped__, value.cache_parameters())
         if isinstance(value, Model):  # its own pickle would pack a class from a notebook without these rules
             return object.__new__, (type(value),), vars(copy(value))

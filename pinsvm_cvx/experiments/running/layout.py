@@ -24,7 +24,8 @@ from pinsvm_cvx.reporting.latex import Latex
 class Layout:
     """The jobs of a comparison.
 
-    `draws` has one draw for each repeat, and `label` is the positive or the normal class that the user named.
+    `draws` has one draw for each repeat, and `label` is the positive or the normal class that the user named. A
+    *shared search* is the LS-SVM tuning of one split, whose choice all the models of one kernel take.
 
     Attributes
     ----------
@@ -49,46 +50,40 @@ class Layout:
         measure: Measure | None,
         store: Store | None,
     ) -> None:
-        self.models, self.task = models, draws[0].task
+        self.models = models
+        self.draws = draws
+        self.measure = measure
+        self.store = store
+        self.task = draws[0].task
         self.noises = inputs.noise_conditions(noise)
-        self.shared, nested = inputs.tuning_stages(tuning)
-        self.kernels = self.shared.kernels(self.models) if self.shared else {}
-        self.plans = nested.plans(self.models, self.task) if nested else {}
+        self.lssvm, nested = inputs.tuning_stages(tuning)
+        self.kernels = self.lssvm.kernels(models) if self.lssvm else {}
+        self.plans = nested.plans(models, self.task) if nested else {}
         self.sources = inputs.named_sources(datasets, self.task.kind)
-        self.draws, self.measure, self.store = draws, measure, store
+
+        # By the name of the data set.
         self.sharing: dict[str, Sharing] = {}
         self.tasks: dict[str, Task] = {}
         self._notes: dict[str, list[str]] = {}
-        self.rows: list[Record] = []
-        self.searches: dict[str, Job] = {}
-        self.saved: dict[str, Record] = {}
-        self.unseen: dict[str, str] = {}
-        self._trials: dict[str, tuple[Job, str | None]] = {}
-        self._contents: dict[tuple[int, ...], Contents] = {}
-        self._files, self._call = FileDigests(), uuid4().hex
-        self._config = get_config()
-        self._changed_config = sorted(changed_config(self._config).items())
         for name, own_label in inputs.label_for(label, self.sources).items():
             try:
                 self._check_data(name, own_label)
             except ValueError as error:
                 raise ValueError(f"data set {name!r}: {error}") from error
-        self.data_keys = {
-            name: fingerprint(s if callable(s) else (s.X, s.y, s.X_test, s.y_test, s.gaps, s.row_data, s.extra_rows))
-            for name, s in self.sources.items()
-        }
-        for dataset, noise, (repeat, draw) in product(self.sources, self.noises, enumerate(draws)):
-            folds = draw.folds if self.sharing[dataset].has_folds else None  # a given test part is kept
-            shared = Noise() if noise.is_clean else noise  # all kinds share level 0
-            for fold in range(folds or 1):
-                labels = {
-                    "dataset": str(dataset),
-                    "noise": noise.name,
-                    "level": noise.level,
-                    "repeat": repeat,
-                    "fold": fold,
-                }
-                self._add_split(labels, replace(draw, noise=shared, task=self.tasks[dataset], folds=folds, fold=fold))
+        self.data_keys = {name: _data_key(source) for name, source in self.sources.items()}
+
+        self.rows: list[Record] = []
+        self.searches: dict[str, Job] = {}
+        self.saved: dict[str, Record] = {}
+        self.unseen: dict[str, str] = {}
+        self._trials: dict[str, tuple[Job, str | None]] = {}  # each with the key of its shared search
+        self._contents: dict[tuple[int, ...], Contents] = {}  # so that the same objects are walked through once
+        self._files = FileDigests()
+        self._call = uuid4().hex  # tells this call of `compare` from all others
+        self._config = get_config()
+        self._changed_config = sorted(changed_config(self._config).items())
+        for dataset, condition, repeat in product(self.sources, self.noises, range(len(draws))):
+            self._add_repeat(dataset, condition, repeat)
 
     def _check_data(self, name: str, label: Any) -> None:
         """Find a data set's task and design, and raise what would fail all its trials."""
@@ -100,11 +95,22 @@ class Layout:
         draw = replace(self.draws[0], task=task)
         for noise in self.noises:
             data = replace(draw, noise=noise).checked(task.coded(uncoded))
-            if self.shared:
-                self.shared.check(data, task.kind)
+            if self.lssvm:
+                self.lssvm.check(data, task.kind)
             if self.plans and task.kind == "detection":
                 task.tuning_folds(data, next(iter(self.plans.values())).folds, seed=0)
         self.sharing[name] = sharing_of(source, draw, len(self.draws))
+
+    def _add_repeat(self, dataset: str, noise: Noise, repeat: int) -> None:
+        labels = {"dataset": str(dataset), "noise": noise.name, "level": noise.level, "repeat": repeat}
+        draw = replace(
+            self.draws[repeat],
+            noise=Noise() if noise.is_clean else noise,  # all kinds share their trials at level 0
+            task=self.tasks[dataset],
+            folds=self.draws[repeat].folds if self.sharing[dataset].has_folds else None,  # a given test part is kept
+        )
+        for fold in range(draw.folds or 1):
+            self._add_split(labels | {"fold": fold}, replace(draw, fold=fold))
 
     def _add_split(self, labels: Record, draw: Draw) -> None:
         source, sharing = self.sources[labels["dataset"]], self.sharing[labels["dataset"]]
@@ -113,7 +119,7 @@ class Layout:
         split = fingerprint((versions(), self.data_keys[labels["dataset"]], numbers, *self._changed_config))
         searches = {}
         for kernel in dict.fromkeys(self.kernels.values()):
-            job = self._job(tune_shared, source, draw, (self.shared, kernel))
+            job = self._job(tune_shared, source, draw, (self.lssvm, kernel))
             searches[kernel] = self._key(split, job)
             self.searches[searches[kernel]] = job
         for name, model in self.models.items():
@@ -132,7 +138,10 @@ class Layout:
         return Job(function, source, (draw, *arguments), code, self._contents[identity], self._config)
 
     def _key(self, before: Any, job: Job) -> str:
-        """The job's key. A record whose files have changed stays with its own run, and the job takes the next key."""
+        """The job's key, from its code and all that comes `before` it. Notes the stored record, if one still holds.
+
+        A record whose files have changed stays with its own run, and the job takes the next key.
+        """
         # What cannot be fingerprinted gets a key that no other call and no other model has.
         unique = job.contents.unseen and (self._call, id(job.contents))
         key = fingerprint((before, job.contents.digest, unique))
@@ -171,7 +180,7 @@ class Layout:
             },
             "latex": {"models": _latex_of(self.models), "datasets": _latex_of(self.sources)},
             "noise": [[noise.name, noise.level] for noise in self.noises],
-            "lssvm": self.shared and self.shared.described() | {"models": list(self.kernels)},
+            "lssvm": self.lssvm and self.lssvm.described() | {"models": list(self.kernels)},
             "nested": {name: plan.described() for name, plan in self.plans.items()},
             "repeats": len(self.draws),
             "outer_folds": first.folds and int(first.folds),
@@ -179,6 +188,14 @@ class Layout:
             "max_train": first.max_train and int(first.max_train),
             "scaling": first.scaling,
         }
+
+
+def _data_key(source: Source) -> str:
+    """The fingerprint of a data set's values. Its name and its notes change no result."""
+    if callable(source):
+        return fingerprint(source)
+    values = source.X, source.y, source.X_test, source.y_test
+    return fingerprint((*values, source.gaps, source.row_data, source.extra_rows))
 
 
 def _latex_of(names: Iterable[str]) -> dict[str, str]:

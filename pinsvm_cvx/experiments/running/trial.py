@@ -13,24 +13,16 @@ from sklearn.base import clone
 from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.experiments.statistics.overlap import Sharing, identities_of_test_rows
-from pinsvm_cvx.experiments.store.folder import Record
+from pinsvm_cvx.experiments.store.folder import INFLUENCE, ROW, Record, packed
 from pinsvm_cvx.experiments.trials import fit_data
 from pinsvm_cvx.experiments.trials.metrics import BASELINES
-from pinsvm_cvx.experiments.trials.scores import INFLUENCE, ROW, baseline_scores, packed, scores_of
-from pinsvm_cvx.experiments.trials.settings import (
-    RELATIVE_C,
-    RELATIVE_GAMMA,
-    Search,
-    Setting,
-    full_name,
-    last_step,
-    parameters,
-    plain,
-)
+from pinsvm_cvx.experiments.trials.scores import baseline_scores, scores_of
+from pinsvm_cvx.experiments.trials.settings import RELATIVE_C, RELATIVE_GAMMA, Setting, full_name, last_step, parameters
 from pinsvm_cvx.experiments.trials.splits import Draw, Source
 from pinsvm_cvx.experiments.trials.tasks import Task
 from pinsvm_cvx.experiments.tuning.lssvm import LSSVM
 from pinsvm_cvx.experiments.tuning.nested import Plan
+from pinsvm_cvx.experiments.tuning.search import Search, as_json
 from pinsvm_cvx.formulations import HingeSVM
 from pinsvm_cvx.kernels.scale import scale_gamma
 
@@ -55,30 +47,22 @@ def run_trial(
     measure: Measure | None,
     shared: Setting,
 ) -> Record:
-    """Tune, fit and score one model on one split."""
+    """Tune, fit and score one model on one split. `shared` is the setting that LS-SVM chose, if any."""
     sample = draw.sample(source)
-    labelled = draw.prepare(sample)
-    data = draw.task.shown(labelled)
-    unit = scale_gamma(data.X)
+    prepared = draw.prepare(sample)
+    data = draw.task.seen_part(prepared)
     model = _seeded(model, draw.seed_for("model"))
-    model.set_params(**clone(parameters(model, shared, unit), safe=False))
+    model.set_params(**clone(parameters(model, shared, scale_gamma(data.X)), safe=False))
     _load_solver(last_step(model))
     start = perf_counter()
     if plan:
-        model, search, fit_seconds = plan.fit(model, labelled, draw)
+        model, search, fit_seconds = plan.fit(model, prepared, draw)
         tune_seconds = perf_counter() - start - fit_seconds
     else:
         fit_data.fit(model, data)
-        search, fit_seconds, tune_seconds = Search({}), perf_counter() - start, 0.0
-    chosen = shared | search.chosen
-    if "gamma" in search.chosen:
-        chosen.pop(RELATIVE_GAMMA, None)
-    for name in [name for name in (RELATIVE_C, RELATIVE_GAMMA) if name in chosen]:
-        chosen[name.removeprefix("relative_")] = model.get_params()[full_name(model, name)]
-    estimator = last_step(getattr(last_step(model), "best_estimator_", model))
-    certificate = getattr(estimator, "certificate_", None)
-    checks = [search.certified, getattr(last_step(model), "certified_", None), getattr(certificate, "ok", None)]
-    checks = [bool(check) for check in checks if check is not None]
+        fit_seconds = perf_counter() - start
+        search, tune_seconds = Search({}), 0.0
+    estimator = last_step(getattr(last_step(model), "best_estimator_", model))  # the model may be a search itself
     scores = scores_of(model, data.X_test, data.y_test, draw.task)
     baseline, _ = BASELINES[draw.task.kind]
     record: Record = {
@@ -89,8 +73,8 @@ def run_trial(
         "nonzero": len(estimator.support_) if hasattr(estimator, "support_") else None,
         "fit_seconds": fit_seconds,
         "tune_seconds": tune_seconds,
-        "certified": all(checks) if checks else None,
-        "chosen": plain(chosen),
+        "certified": _is_certified(model, estimator, search),
+        "chosen": as_json(_chosen(model, shared, search)),
         "scores": search.scores,
         "measures": {str(name): float(value) for name, value in measure(model, data).items()} if measure else {},
     }
@@ -103,6 +87,28 @@ def run_trial(
         with suppress(Exception):  # half the rows may be too few for the model, and the table of tests then says so
             record["outcomes"]["halves"] = _between_halves(model, data, draw.task, draw.seed_for("halves"))
     return record
+
+
+def _chosen(model: Any, shared: Setting, search: Search) -> Setting:
+    """What both kinds of tuning chose, with the value that each relative parameter came to."""
+    chosen = shared | search.chosen
+    if "gamma" in search.chosen:  # it has replaced LS-SVM's
+        chosen.pop(RELATIVE_GAMMA, None)
+    for relative, absolute in ((RELATIVE_C, "C"), (RELATIVE_GAMMA, "gamma")):
+        if relative in chosen:
+            chosen[absolute] = model.get_params()[full_name(model, relative)]
+    return chosen
+
+
+def _is_certified(model: Any, estimator: Any, search: Search) -> bool | None:
+    """Whether every fit passed its certificate, or None if no fit has one."""
+    verdicts = [
+        search.certified,
+        getattr(last_step(model), "certified_", None),  # a model that makes several fits of its own
+        getattr(getattr(estimator, "certificate_", None), "ok", None),
+    ]
+    given = [verdict for verdict in verdicts if verdict is not None]
+    return all(given) if given else None
 
 
 def _between_halves(model: Any, data: Dataset, task: Task, seed: int) -> Record:

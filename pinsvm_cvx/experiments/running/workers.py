@@ -26,6 +26,7 @@ from pinsvm_cvx.experiments.store.folder import Record
 Results = Generator[tuple[str, Record], None, None]
 Runner = Callable[[Mapping[str, Job]], Results]
 Workers = Callable[[Mapping[str, Job], Packer], Replies]
+_WATCH_SECONDS = 0.25  # between a worker's looks at its caller
 
 
 @contextmanager
@@ -80,6 +81,8 @@ def _on_cores(n_jobs: int, jobs: Mapping[str, Job], packer: Packer) -> Replies:
 
 
 def _in_pool(n_jobs: int, jobs: Mapping[str, Job], packer: Packer, sent: list[str]) -> Replies:
+    """Run jobs on joblib's workers, and add the key of each to `sent` as it is handed over."""
+
     def calls() -> Iterator[Any]:
         for key, job in jobs.items():
             sent.append(key)
@@ -109,6 +112,7 @@ def _run(key: str, parcel: Parcel | None, data: Dataset | None) -> tuple[str, Re
 
 
 def _start_worker(caller: int, inherited: str) -> None:
+    """`inherited` is not used here. It is among the `initargs` so that a change in it starts new workers."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is left to the caller
     threading.Thread(target=_end_with, args=(caller,), daemon=True).start()
 
@@ -118,5 +122,5 @@ def _end_with(caller: int) -> None:
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(caller)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.25)
+            time.sleep(_WATCH_SECONDS)
     os._exit(1)

@@ -46,7 +46,7 @@ class Analysis:
 
     @classmethod
     def from_records(cls, run: Record, get: Callable[[str], Record | None], reused: int = 0) -> Self:
-        """Assemble a run, given the way to each of its records."""
+        """Assemble a stored run. `get` gives the record under a key, or None if there is none yet."""
         trials, searches, protocol, outcomes = assembled(run, get)
         return cls(trials, searches, protocol, run["versions"], reused, outcomes)
 
@@ -66,6 +66,7 @@ class Analysis:
             if absent := [value for value in values if value not in set(trials[name])]:
                 raise ValueError(f"no trial has {name} {absent[0]!r}; there are {trials[name].unique().tolist()}")
             trials = trials[trials[name].isin(values)]
+            # This keeps the shared LS-SVM searches, whose "model" is none of the trials'.
             searches = searches[~searches[name].isin(set(self.trials[name]) - set(values))]
         return replace(self, trials=trials, searches=searches)
 
@@ -150,7 +151,7 @@ class Analysis:
         return significance.rank_tests(self.paired(metric).groupby(CELL).mean().groupby("dataset").mean(), alpha)
 
     def differences(self, metric: str | None = None, reference: str | None = None) -> pd.DataFrame:
-        """Each model's mean lead over a reference, on each data set at each noise level, and whether it is significant.
+        """Each model's mean score less a reference's, on each data set at each noise level, with its significance.
 
         The column `test` names the test, which depends on the rows that the repeats share. `p` is its p-value, and
         `p_holm` is corrected by Holm's method for the number of rows in this table.
@@ -163,13 +164,15 @@ class Analysis:
             The name of the model to compare with. By default it is the first.
         """
         judged = self.metric(metric)
-        scores = self.paired(metric) * (judged.sign or 1)
+        scores = self.paired(metric) * judged.direction  # back to the metric's own sign
         reference = next(iter(scores), None) if reference is None else reference
         if reference not in scores:
             raise ValueError(f"the reference must be a model with results, one of {list(scores)}")
         sizes = self.trials.groupby("dataset")[["n_test", "n_train"]].mean()
         ratios = sizes["n_test"] / sizes["n_train"]
-        if not judged.is_score:  # it may depend on the training rows alone, which swaps the parts' roles
+        if not judged.is_score:
+            # A count or a time depends on the training rows alone, which swaps the roles of the two parts. A user's
+            # measure may depend on either, so it gets the more cautious ratio.
             ratios = 1 / ratios if judged.sign else np.maximum(ratios, 1 / ratios)
         rows = []
         for (dataset, noise, level), cell in scores.groupby(CELL, sort=False):
@@ -186,11 +189,15 @@ class Analysis:
         return table.assign(p_holm=pd.Series(significance.holm(p.to_numpy()), p.index))
 
     def paired(self, metric: str | None = None) -> pd.DataFrame:
-        """Split by model, higher being better; without models that have no score, and splits that lack one."""
-        values = self.trials.set_index(LABELS)[self.metric(metric).name].astype(float)
+        """The scores with a row for each split and a column for each model, signed so that higher is better.
+
+        A model that has no score at all is left out, and then each split on which some model has none.
+        """
+        judged = self.metric(metric)
+        values = self.trials.set_index(LABELS)[judged.name].astype(float)
         splits, models = values.index.droplevel("model").unique(), self.trials["model"].unique()
-        scores = values.unstack("model").reindex(splits, columns=models).dropna(axis=1, how="all").dropna()
-        return scores * (self.metric(metric).sign or 1)
+        scores = values.unstack("model").reindex(splits, columns=models)  # in the order of the trials
+        return scores.dropna(axis=1, how="all").dropna() * judged.direction
 
     def metric(self, name: str | None = None) -> Metric:
         """The title, the unit and the direction of a metric."""

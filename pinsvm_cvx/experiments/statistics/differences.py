@@ -17,11 +17,18 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from pinsvm_cvx.experiments.statistics.significance import DIGITS
-from pinsvm_cvx.experiments.trials.scores import INFLUENCE, ROW, unpacked
+from pinsvm_cvx.experiments.store.folder import INFLUENCE, ROW, unpacked
 
-PAIRED, SIGN, SPLITS, FIXED = "paired t", "sign", "rows and splits", "rows and halves"
-FOLDS, ROWS_ONLY, CORRECTED, NO_TEST = "rows and folds", "test rows only", "corrected t", "none"
+# The tests, by the names that users see.
+PAIRED = "paired t"
+SIGN = "sign"
+SPLITS = "rows and splits"
+FOLDS = "rows and folds"
+FIXED = "rows and halves"
+ROWS_ONLY = "test rows only"
 ONE_REPEAT = "one repeat"
+CORRECTED = "corrected t"
+NO_TEST = "none"
 EXPLANATIONS = {
     PAIRED: "the paired t-test, since each repeat has a fresh sample",
     SIGN: "the sign test, since each repeat has a fresh sample and the difference is always the same",
@@ -41,7 +48,8 @@ TRAINING_FACTOR = 1.5
 # nothing to that of a stable one. The power of the instability that leads from one to the other was set by simulation.
 FOLDS_POWER = 3
 
-Outcomes = Mapping[str, Any]
+Outcomes = Mapping[str, Any]  # what a trial stores of its test rows: `rows`, `influence` and `halves`
+Pairs = Sequence[tuple[Outcomes, Outcomes]]  # those of the two models, in each repeat
 
 
 class Verdict(NamedTuple):
@@ -50,10 +58,8 @@ class Verdict(NamedTuple):
     test: str
 
 
-def compared(
-    leads: NDArray, design: str, metric: str, pairs: Sequence[tuple[Outcomes, Outcomes]], test_over_train: float
-) -> Verdict:
-    """Test the mean of the `leads`, given the two models' stored outcomes in each repeat."""
+def compared(leads: NDArray, design: str, metric: str, pairs: Pairs, test_over_train: float) -> Verdict:
+    """Test the mean of the `leads`. `design` is one of `overlap.Design`."""
     if design != "fixed" and len(leads) < 2:
         return Verdict(nan, nan, NO_TEST)
     if design == "drawn":
@@ -61,30 +67,20 @@ def compared(
     if not all(metric in outcomes.get("influence", ()) for pair in pairs for outcomes in pair):
         is_resampled = design in ("random", "folds")
         return corrected_t_test(leads, test_over_train) if is_resampled else Verdict(nan, nan, NO_TEST)
-    rows = [unpacked(one["rows"], ROW) for one, _ in pairs]
-    influences = [_influence(one, metric) - _influence(other, metric) for one, other in pairs]
-    parts = _variances(leads, rows, influences)
+    evidence = _evidence(leads, metric, pairs)
     if design == "random":
-        variance = parts.rows * (1 + TRAINING_FACTOR * parts.instability)
-        return _t_test(leads, (variance, len(rows[0]) - 1), (parts.fits / len(leads), len(leads) - 1), parts.n, SPLITS)
-    halves = [(one["halves"], other["halves"]) for one, other in pairs if "halves" in one and "halves" in other]
-    if design in ("unmatched", "unmatched folds"):
-        # However the repeats are correlated, their mean varies no more than one of them. Folds test all the rows,
-        # and any two rows that train and test each other at most double the variance.
-        share = min(1.0, 2 * test_over_train / (1 + test_over_train)) if design == "unmatched folds" else 1.0
-        variance, n = share * float(np.mean([psi @ psi for psi in influences])), len(rows[0])
-        training = max(parts.fits, _variance_of_one_fit(halves, metric) if halves else variance)
-        return _t_test(leads, (variance, n - 1), (training, len(leads) - 1), n, ONE_REPEAT)
+        return _on_random_splits(leads, evidence)
     if design == "folds":
-        return _in_folds(leads, parts, influences, halves, metric)
-    # The variance of one fit's true lead is that of the training rows plus that between the repeats.
-    training = max(0.0, _variance_of_one_fit(halves, metric) - parts.fits) if halves else 0.0
-    fits = training + parts.fits / len(leads), len(leads) - 1
-    return _t_test(leads, (parts.rows, parts.n - 1), fits, parts.n, FIXED if halves else ROWS_ONLY)
+        return _in_folds(leads, evidence)
+    if design == "fixed":
+        return _on_one_test_part(leads, evidence)
+    # Folds test all the rows, and any two rows that train and test each other at most double the variance.
+    share = min(1.0, 2 * test_over_train / (1 + test_over_train)) if design == "unmatched folds" else 1.0
+    return _as_one_repeat(leads, evidence, share)
 
 
 def paired_t_test(leads: NDArray) -> Verdict:
-    """For independent repeats."""
+    """For independent repeats. If they all give the same lead, t is undefined, and the sign test is used."""
     if np.ptp(leads.round(DIGITS)) == 0:
         return Verdict(0.0, 2.0 ** (1 - len(leads)) if leads[0].round(DIGITS) else 1.0, SIGN)
     return Verdict(float(stats.sem(leads)), float(stats.ttest_1samp(leads, 0).pvalue), PAIRED)
@@ -98,58 +94,94 @@ def corrected_t_test(leads: NDArray, test_over_train: float) -> Verdict:
     return Verdict(error, float(2 * stats.t.sf(abs(leads.mean()) / error, len(leads) - 1)), CORRECTED)
 
 
-class _Variances(NamedTuple):
-    rows: float
-    fits: float
+class _Evidence(NamedTuple):
+    """The variances that the repeats' influences show."""
+
+    rows: float  # as at the top of this file
+    fits: float  # likewise, before it is divided by J
+    one_repeat: float  # Σ_i ψ_ji² on average: that of the test rows in a single repeat
     instability: float  # the share of an influence's variance that changes with the split
-    n: int  # distinct test rows
+    distinct_rows: int  # that any repeat tests
+    rows_per_repeat: int
+    # From the fits to two halves of the training part; None if the models could not be fitted to them.
+    one_fit: float | None  # that of one fit's true lead
+    half_gap: float | None  # Σ_i ψ_i² of half the gap between the two fits, on average
 
 
-def _variances(leads: NDArray, rows: list[NDArray], influences: list[NDArray]) -> _Variances:
+class _Variance(NamedTuple):
+    value: float
+    freedom: int
+
+
+def _evidence(leads: NDArray, metric: str, pairs: Pairs) -> _Evidence:
+    rows = [unpacked(one["rows"], ROW) for one, _ in pairs]
+    influences = [_influence_on_lead(one, other, metric) for one, other in pairs]
     J, psi = len(leads), np.concatenate(influences)
     _, row, times_tested = np.unique(np.concatenate(rows), return_inverse=True, return_counts=True)
-    totals, squares, n = np.bincount(row, psi), psi @ psi, len(times_tested)
+    n = len(times_tested)
+    totals = np.bincount(row, psi)  # Σ_j ψ_ji for each row i
+    squares = psi @ psi
     of_rows = float(totals @ totals) / J**2
     of_fits = max(0.0, leads.var(ddof=1) - (squares - J * of_rows) / (J - 1)) if J > 1 else 0.0
     instability = 1.0  # unless some row is tested twice
     if len(psi) > n and squares > 0:
         within_rows = (squares - np.sum(totals**2 / times_tested)) / (len(psi) - n)
         instability = np.clip(within_rows / (squares / len(psi)), 0, 1)
-    return _Variances(of_rows, of_fits, instability, n)
+    one_repeat = float(np.mean([own @ own for own in influences]))
+    return _Evidence(of_rows, of_fits, one_repeat, instability, n, len(rows[0]), *_from_halves(metric, pairs))
 
 
-def _in_folds(
-    leads: NDArray, parts: _Variances, influences: list[NDArray], halves: list[tuple[Outcomes, Outcomes]], metric: str
-) -> Verdict:
+def _from_halves(metric: str, pairs: Pairs) -> tuple[float | None, float | None]:
+    """`one_fit` and `half_gap`. Two fits to half the rows are independent, so half their gap varies as one fit does."""
+    halves = [(one["halves"], other["halves"]) for one, other in pairs if "halves" in one and "halves" in other]
+    if not halves:
+        return None, None
+    gaps = np.array([one["half_gap"][metric] - other["half_gap"][metric] for one, other in halves])
+    of_test_rows = np.array([np.sum(_influence_on_lead(one, other, metric) ** 2) for one, other in halves])
+    return float(np.mean(gaps**2 - of_test_rows)), float(np.mean(of_test_rows))
+
+
+def _influence_on_lead(one: Outcomes, other: Outcomes, metric: str) -> NDArray:
+    first, second = (unpacked(outcomes["influence"][metric], INFLUENCE).astype(float) for outcomes in (one, other))
+    return first - second
+
+
+def _on_random_splits(leads: NDArray, evidence: _Evidence) -> Verdict:
+    J = len(leads)
+    rows = _Variance(evidence.rows * (1 + TRAINING_FACTOR * evidence.instability), evidence.rows_per_repeat - 1)
+    return _t_test(leads, rows, _Variance(evidence.fits / J, J - 1), evidence.distinct_rows, SPLITS)
+
+
+def _in_folds(leads: NDArray, evidence: _Evidence) -> Verdict:
     """Folds train on nearly the same rows, so only the fits to halves can show how unstable the models are."""
-    instability, training = 1.0, parts.fits  # if the models could not be fitted to halves
-    if halves:
-        gaps = [np.sum((_influence(one, metric) - _influence(other, metric)) ** 2) for one, other in halves]
-        whole = np.mean([psi @ psi for psi in influences])
-        instability = min(1.0, float(2 * np.mean(gaps) / whole)) if whole > 0 else 1.0
-        training = max(0.0, _variance_of_one_fit(halves, metric))
-    rows = parts.rows * (1 + instability**FOLDS_POWER)
-    return _t_test(leads, (rows, parts.n - 1), (training, len(leads)), parts.n, FOLDS)
+    instability = 1.0
+    if evidence.half_gap is not None and evidence.one_repeat > 0:
+        instability = min(1.0, 2 * evidence.half_gap / evidence.one_repeat)
+    training = evidence.fits if evidence.one_fit is None else max(0.0, evidence.one_fit)
+    rows = _Variance(evidence.rows * (1 + instability**FOLDS_POWER), evidence.distinct_rows - 1)
+    return _t_test(leads, rows, _Variance(training, len(leads)), evidence.distinct_rows, FOLDS)
 
 
-def _variance_of_one_fit(halves: list[tuple[Outcomes, Outcomes]], metric: str) -> float:
-    """Two fits to half the rows are independent, so half their gap varies as one fit to all rows does."""
-    estimates = []
-    for one, other in halves:
-        psi = _influence(one, metric) - _influence(other, metric)
-        estimates.append((one["half_gap"][metric] - other["half_gap"][metric]) ** 2 - psi @ psi)
-    return float(np.mean(estimates))
+def _on_one_test_part(leads: NDArray, evidence: _Evidence) -> Verdict:
+    """The variance of one fit's true lead is that of the training rows plus that between the repeats."""
+    J, n = len(leads), evidence.distinct_rows
+    training = 0.0 if evidence.one_fit is None else max(0.0, evidence.one_fit - evidence.fits)
+    name = ROWS_ONLY if evidence.one_fit is None else FIXED
+    return _t_test(leads, _Variance(evidence.rows, n - 1), _Variance(training + evidence.fits / J, J - 1), n, name)
 
 
-def _influence(outcomes: Outcomes, metric: str) -> NDArray:
-    return unpacked(outcomes["influence"][metric], INFLUENCE).astype(float)
+def _as_one_repeat(leads: NDArray, evidence: _Evidence, share: float) -> Verdict:
+    """However the repeats are correlated, their mean varies no more than one of them, or this `share` of that."""
+    rows, n = share * evidence.one_repeat, evidence.rows_per_repeat
+    training = max(evidence.fits, rows if evidence.one_fit is None else evidence.one_fit)
+    return _t_test(leads, _Variance(rows, n - 1), _Variance(training, len(leads) - 1), n, ONE_REPEAT)
 
 
-def _t_test(leads: NDArray, rows: tuple[float, int], fits: tuple[float, int], n: int, name: str) -> Verdict:
-    """Add two variances, each given with its degrees of freedom, by Satterthwaite's rule."""
-    if round(np.sqrt(rows[0] + fits[0]), DIGITS) == 0:
-        rows = 1 / n**2, n - 1  # all rows agree, but the next one might not
-    variance = rows[0] + fits[0]
-    freedom = variance**2 / sum(part**2 / max(count, 1) for part, count in (rows, fits))
+def _t_test(leads: NDArray, rows: _Variance, fits: _Variance, n: int, name: str) -> Verdict:
+    """Add the two variances, with the degrees of freedom of Satterthwaite's rule. n counts the test rows."""
+    if round(np.sqrt(rows.value + fits.value), DIGITS) == 0:
+        rows = _Variance(1 / n**2, n - 1)  # all rows agree, but the next one might not
+    variance = rows.value + fits.value
+    freedom = variance**2 / sum(part.value**2 / max(part.freedom, 1) for part in (rows, fits))
     error = float(np.sqrt(variance))
     return Verdict(error, float(2 * stats.t.sf(abs(leads.mean()) / error, freedom)), name)

@@ -17,11 +17,17 @@ from pinsvm_cvx.experiments.store.fingerprint import contents
 from pinsvm_cvx.experiments.store.reads import FileDigests, Reads
 from pinsvm_cvx.experiments.trials.splits import Draw, Source
 
-# Random splits of the same rows; one test part for all repeats; a fresh sample for each repeat; the folds
-# of the same rows; samples that may share rows which cannot be matched; the folds of such samples.
-Design = Literal["random", "fixed", "drawn", "folds", "unmatched", "unmatched folds"]
+Design = Literal[
+    "random",  # random splits of the same rows
+    "folds",  # folds of the same rows
+    "fixed",  # one test part for all repeats
+    "drawn",  # a fresh sample for each repeat
+    "unmatched",  # samples that may share rows which cannot be matched
+    "unmatched folds",  # the folds of such samples
+]
 _CHANCE = 1e-4  # the probability that one of the checks takes fresh samples for overlapping ones
 _PROBES = 300  # rows whose neighbours are looked up
+_PROBES_AT_ONCE = 25  # bounds the memory, since each has its distance to every row
 
 
 class Sharing(NamedTuple):
@@ -85,14 +91,16 @@ def _stacked(A: Any, B: Any) -> Any:
 
 
 def _are_same(one: tuple[Any, NDArray], other: tuple[Any, NDArray], by_ranks: bool) -> bool:
-    return Counter(_contents(*one, by_ranks)) == Counter(_contents(*other, by_ranks))
+    return Counter(_row_digests(*one, by_ranks)) == Counter(_row_digests(*other, by_ranks))
 
 
 def _test_rows_recur(one: Dataset, other: Dataset) -> bool:
     """In independent samples, a row is as likely to have a twin in the other sample as in its own."""
-    rows = _contents(*_whole(one))
-    counts, in_other, tested = Counter(rows), set(_contents(*_whole(other))), rows[-len(_test_part(one)[1]) :]
-    twins, shared = sum(counts[row] > 1 for row in tested), sum(row in in_other for row in tested)
+    rows = _row_digests(*_whole(one))
+    tested = rows[-len(_test_part(one)[1]) :]
+    in_own, in_other = Counter(rows), set(_row_digests(*_whole(other)))
+    twins = sum(in_own[row] > 1 for row in tested)
+    shared = sum(row in in_other for row in tested)
     table = [[shared, len(tested) - shared], [twins, len(tested) - twins]]
     return stats.fisher_exact(table, alternative="greater").pvalue < _CHANCE
 
@@ -128,7 +136,7 @@ def _have_close_pairs(one: Dataset, other: Dataset) -> bool:
 
     def nearest(rows: NDArray) -> NDArray:
         found = []
-        for some in np.array_split(rows, 1 + len(rows) // 25):  # to bound the memory
+        for some in np.array_split(rows, 1 + len(rows) // _PROBES_AT_ONCE):
             distances = pairwise_distances(X[some], X)
             distances[np.arange(len(some)), some] = np.inf
             found.append(distances.argmin(axis=1))
@@ -136,7 +144,8 @@ def _have_close_pairs(one: Dataset, other: Dataset) -> bool:
 
     rows = np.random.default_rng(0).permutation(X.shape[0])[:_PROBES]
     neighbours = nearest(rows)
-    pairs = np.unique(np.sort(np.c_[rows, neighbours][nearest(neighbours) == rows]), axis=0)
+    is_mutual = nearest(neighbours) == rows
+    pairs = np.unique(np.sort(np.column_stack([rows, neighbours])[is_mutual]), axis=0)
     across = np.sum((pairs[:, 0] < A.shape[0]) & (pairs[:, 1] >= A.shape[0]))
     return stats.binom.sf(across - 1, len(pairs), 0.5) < _CHANCE
 
@@ -145,7 +154,7 @@ def _identities(X: Any, y: Any, by_ranks: bool) -> NDArray:
     """Numbers from the rows' contents, since a function may reorder them. Equal rows are counted apart."""
     seen: Counter[int] = Counter()
     identities = []
-    for content in _contents(X, y, by_ranks):
+    for content in _row_digests(X, y, by_ranks):
         identities.append(content + seen[content])
         seen[content] += 1
     return np.array(identities)
@@ -159,8 +168,8 @@ def _ranks(X: Any) -> Any:
     return sparse.csr_matrix((ranks, X.indices, X.indptr), X.shape, copy=True).sorted_indices()
 
 
-def _contents(X: Any, y: Any, by_ranks: bool = False) -> list[int]:
-    """A digest of each row with its label."""
+def _row_digests(X: Any, y: Any, by_ranks: bool = False) -> list[int]:
+    """A digest of each row with its label. It has seven bytes, so that `_identities` can add to it within eight."""
     if by_ranks:
         X, y = _ranks(X), np.unique(y, return_inverse=True)[1]  # real targets may be scaled too
     if sparse.issparse(X):

@@ -8,10 +8,16 @@ import pandas as pd
 from pinsvm_cvx.experiments.store.folder import Record
 from pinsvm_cvx.experiments.trials.metrics import BASELINES, SCORES
 
-CELL = ["dataset", "noise", "level"]
-LABELS = [*CELL, "repeat", "fold", "model"]
+CELL = ["dataset", "noise", "level"]  # the labels of one row of a table
+LABELS = [*CELL, "repeat", "fold", "model"]  # the labels of one trial
 # What a stored run may lack, since release 0.1.0 compared only classifiers, and not in folds.
-_PROTOCOL: Record = {"task": "classification", "metric": "accuracy", "quantile": None, "outer_folds": None, "latex": {}}
+_PROTOCOL_DEFAULTS: Record = {
+    "task": "classification",
+    "metric": "accuracy",
+    "quantile": None,
+    "outer_folds": None,
+    "latex": {},
+}
 
 
 class Assembled(NamedTuple):
@@ -22,9 +28,10 @@ class Assembled(NamedTuple):
 
 
 def assembled(run: Record, get: Callable[[str], Record | None]) -> Assembled:
-    """A run, given the way to each of its records."""
-    rows, tried, seen, outcomes = [], [], set(), {}
-    protocol = _PROTOCOL | run["protocol"]
+    """The data frames of a stored run. `get` gives the record under a key, or None if there is none yet."""
+    rows, tried, outcomes = [], [], {}
+    listed_searches = set()  # many trials share one LS-SVM search, which is listed once
+    protocol = _PROTOCOL_DEFAULTS | run["protocol"]
     types = _column_types(protocol["task"])
     for trial in ({"fold": 0} | trial for trial in run["trials"]):
         labels = {name: trial[name] for name in LABELS}
@@ -33,18 +40,20 @@ def assembled(run: Record, get: Callable[[str], Record | None]) -> Assembled:
         row = labels | {name: record.get(name) for name in types} | {"seed": trial["seed"]}
         if "error" not in record:
             row["tune_seconds"] += shared.get("tune_seconds", 0)
+        # A user's measure that is named as one of our columns gets a prefix.
         measures = {f"measure_{k}" if k in row else k: v for k, v in record.get("measures", {}).items()}
         rows.append(row | measures | _prefixed(record.get("chosen", {})))
         outcomes[tuple(labels.values())] = record.get("outcomes", {})
         tried += [labels | _prefixed(score) for score in record.get("scores", ())]
-        if "scores" in shared and (split := (*(trial[name] for name in CELL), trial["search"])) not in seen:
-            seen.add(split)
+        search = (*(trial[name] for name in CELL), trial["search"])
+        if "scores" in shared and search not in listed_searches:
+            listed_searches.add(search)
             labels["model"] = f"shared LS-SVM ({shared['kernel']})"
             tried += [labels | _prefixed(score) for score in shared["scores"]]
     trials = pd.DataFrame(rows).astype(types)
     trials.attrs = {"protocol": protocol, "versions": run["versions"]}
     searches = pd.DataFrame(tried, columns=None if tried else [*LABELS, "score"])
-    searches["error"] = searches.pop("error") if "error" in searches else None
+    searches["error"] = searches.pop("error") if "error" in searches else None  # always there, and always last
     return Assembled(trials, searches, protocol, outcomes)
 
 

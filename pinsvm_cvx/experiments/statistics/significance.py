@@ -84,30 +84,50 @@ def rank_tests(scores: pd.DataFrame, alpha: float = 0.05) -> RankTests:
     if n < 2 or k < 2:
         raise ValueError(f"rank tests need two or more models and data sets with results; there are {k} and {n}")
     scores = scores.round(DIGITS)
-    friedman = np.nan
-    if k > 2:
-        all_tied = (scores.nunique(axis=1) == 1).all()
-        friedman = 1.0 if all_tied else float(stats.friedmanchisquare(*scores.to_numpy().T).pvalue)
+    ranks = scores.rank(axis=1, ascending=False).mean()
+    chi2 = float(12 * n / (k * (k + 1)) * np.sum((ranks - (k + 1) / 2) ** 2))
+
+    f_distribution = stats.f(k - 1, (k - 1) * (n - 1))
+    denominator = round(n * (k - 1) - chi2, 9)  # without the round-off, which would hide a zero
+    if denominator:
+        f = (n - 1) * chi2 / denominator
+        f_p = float(f_distribution.sf(f))
+    else:  # all data sets rank the models alike, which has the probability 1 / k!^(n − 1) and not 0
+        f, f_p = np.inf, float(np.exp((1 - n) * gammaln(k + 1)))
+
+    unit = np.sqrt(k * (k + 1) / (12 * n))  # the range of the mean ranks over this is a studentised range
+    gaps = np.abs(np.subtract.outer(ranks.to_numpy(), ranks.to_numpy()))
+    return RankTests(
+        datasets=n,
+        ranks=ranks,
+        friedman=_friedman_p(scores),
+        wilcoxon_holm=_wilcoxon_holm(scores),
+        alpha=alpha,
+        chi2=chi2,
+        f=f,
+        f_p=f_p,
+        critical_f=float(f_distribution.isf(alpha)),
+        critical_difference=float(stats.studentized_range.isf(alpha, k, np.inf) * unit),
+        nemenyi=pd.DataFrame(stats.studentized_range.sf(gaps / unit, k, np.inf), scores.columns, scores.columns),
+        wins=sign_tests(scores, alpha),
+    )
+
+
+def _friedman_p(scores: pd.DataFrame) -> float:
+    if scores.shape[1] < 3:
+        return np.nan
+    all_tied = (scores.nunique(axis=1) == 1).all()  # the correction for ties would then divide by zero
+    return 1.0 if all_tied else float(stats.friedmanchisquare(*scores.to_numpy().T).pvalue)
+
+
+def _wilcoxon_holm(scores: pd.DataFrame) -> pd.DataFrame:
     pairs = list(combinations(scores.columns, 2))
     differences = [(scores[a] - scores[b]).round(DIGITS).to_numpy() for a, b in pairs]
     p = [stats.wilcoxon(d, zero_method="zsplit").pvalue if d.any() else 1.0 for d in differences]
     corrected = pd.DataFrame(1.0, index=scores.columns, columns=scores.columns)
     for (a, b), value in zip(pairs, holm(p), strict=True):
         corrected.loc[a, b] = corrected.loc[b, a] = value
-    ranks = scores.rank(axis=1, ascending=False).mean()
-    chi2 = float(12 * n / (k * (k + 1)) * np.sum((ranks - (k + 1) / 2) ** 2))
-    rest = round(n * (k - 1) - chi2, 9)  # 0 if all data sets rank the models alike
-    f, null = (n - 1) * chi2 / rest if rest else np.inf, stats.f(k - 1, (k - 1) * (n - 1))
-    # The F distribution would give that case p = 0, but its probability is known.
-    f_p = float(null.sf(f)) if rest else float(np.exp((1 - n) * gammaln(k + 1)))
-    unit = np.sqrt(k * (k + 1) / (12 * n))  # the range of the mean ranks over this is a studentised range
-    gaps = np.abs(np.subtract.outer(ranks.to_numpy(), ranks.to_numpy()))
-    nemenyi = pd.DataFrame(stats.studentized_range.sf(gaps / unit, k, np.inf), scores.columns, scores.columns)
-    difference = float(stats.studentized_range.isf(alpha, k, np.inf) * unit)
-    return RankTests(
-        *(n, ranks, friedman, corrected, alpha),
-        *(chi2, f, f_p, float(null.isf(alpha)), difference, nemenyi, sign_tests(scores, alpha)),
-    )
+    return corrected
 
 
 def holm(p: ArrayLike) -> NDArray:

@@ -1,4 +1,9 @@
-"""Names by content, so that a stored trial is reused only if all that went into it is the same."""
+"""Fingerprints: digests of all that goes into a trial, so that it is reused only if none of that has changed.
+
+A value is pickled into a hash. Installed code counts by its name and version. A user's code counts by its bytecode,
+together with the globals, closures and imports that it uses. Code that reaches further in a way that cannot be
+followed, such as `eval`, is marked as `unseen`, and its trials are never reused.
+"""
 
 import copyreg
 import dis
@@ -11,7 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property
 from importlib import import_module, metadata
 from itertools import pairwise
 from pathlib import Path, PurePath
@@ -39,7 +44,7 @@ _UNSEEN_NAMES |= {"getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime",
 _UNSEEN_IN_SYS = {"modules", "path", "meta_path", "stdin"}
 _READS_COMMAND_LINE = {"argv", "orig_argv", "parse_args", "parse_known_args"}
 _UNSEEN_PACKAGES = {"h5py", "pyarrow", "polars", "tables", "netCDF4", "duckdb", "safetensors", "cv2"}
-_FILE_NAME = re.compile(r"[^\0\n]{1,1000}\.(?!py$)[A-Za-z]\w{0,11}")
+_FILE_NAME = re.compile(r"[^\0\n]{1,1000}\.(?!py$)[A-Za-z]\w{0,11}")  # a text that ends as a data file's name does
 _IS_HEAP_TYPE = 1 << 9  # the flag of a class that was made while the program ran
 
 
@@ -111,9 +116,11 @@ class _ContentPickler(pickle.Pickler):
     def __init__(self, file: Any, found: Contents, definitions: dict[int, tuple[bytes, Any]]) -> None:
         super().__init__(file, protocol=4)
         self.fast = True  # no memo: equal values give equal bytes, whether or not they are one object
-        self.found, self.definitions = found, definitions
+        self.found = found
+        self.definitions = definitions  # the digest of each function, class and module, by its id; and the object
 
     def persistent_id(self, value: Any) -> Any:
+        """What is pickled in place of the value, or None to pickle it as usual."""
         if isinstance(value, str | PurePath):
             if isinstance(value, PurePath) or _FILE_NAME.fullmatch(value):
                 self.found.paths.add(str(value))
@@ -170,28 +177,30 @@ class _ContentPickler(pickle.Pickler):
         closure = [_cell(cell) for cell in function.__closure__ or ()]
         state = closure, function.__defaults__, function.__kwdefaults__
         if scope.get("__file__") and is_installed(home, scope["__file__"]):
-            return self._installed(home, code.co_qualname), code.co_code, state if "<" in code.co_qualname else None
+            is_inner = "<" in code.co_qualname  # such as a library's wrapper, whose closure may hold a user's code
+            return self._installed(home, code.co_qualname), code.co_code, state if is_inner else None
         self.found.has_users_code = True
-        steps = [list(dis.get_instructions(inner)) for inner in _nested(code)]
+        bodies = [_instructions(inner) for inner in _nested(code)]
         names = {name for inner in _nested(code) for name in inner.co_names}
-        loaded = {step.argval for own in steps for step in own if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+        loaded = {step.argval for body in bodies for step in body if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         unseen = ((loaded - scope.keys()) & _UNSEEN_BUILTINS) | (names & _UNSEEN_NAMES)
-        unseen |= {f"sys.{name}" for own in steps for name in _taken_from_sys(own, scope) & _UNSEEN_IN_SYS}
+        unseen |= {f"sys.{name}" for body in bodies for name in _taken_from_sys(body, scope) & _UNSEEN_IN_SYS}
         if unseen:
             self.found.unseen = f"uses {min(unseen)}"
-        used = {name: scope[name] for name in sorted(loaded & scope.keys())}
+        used_globals = {name: scope[name] for name in sorted(loaded & scope.keys())}
         if names & _READS_COMMAND_LINE:
-            used["sys.argv"] = sys.argv
-        return code, state, vars(function), used, [found for own in steps for found in _imported(own, scope)]
+            used_globals["sys.argv"] = sys.argv
+        imported = [value for body in bodies for value in _imported(body, scope)]
+        return code, state, vars(function), used_globals, imported
 
     def _namespace(self, value: Any) -> Any:
+        """What stands for a class or a module."""
         is_class = isinstance(value, type)
         home, name = (value.__module__, value.__qualname__) if is_class else (value.__name__, "")
         if is_installed(home) and (not is_class or _is_found_by_name(value)):
             # The methods' own code shows a class that was patched, or reloaded after an edit.
-            methods = {k: getattr(m, "__func__", m) for k, m in vars(value).items() if type(m) in _METHODS and is_class}
-            codes = {k: m.__code__ for k, m in sorted(methods.items()) if isinstance(m, FunctionType)}
-            return self._installed(home, name), _digest(codes, Contents(), {}), getattr(value, "__bases__", ())
+            methods = _digest(_code_of_methods(value) if is_class else {}, Contents(), {})
+            return self._installed(home, name), methods, getattr(value, "__bases__", ())
         self.found.has_users_code = True
         file = str(getattr(sys.modules.get(home), "__file__", ""))
         if file.endswith((".so", ".pyd")):
@@ -209,10 +218,16 @@ class _ContentPickler(pickle.Pickler):
     def _installed(self, home: str, name: str) -> bytes:
         if (package := home.partition(".")[0]) in _UNSEEN_PACKAGES:
             self.found.unseen = f"uses {package}"
-        return f"{home} {name} {_edition(home)}".encode()
+        return f"{home} {name} {_module_version(home)}".encode()
 
 
-_METHODS = (FunctionType, staticmethod, classmethod)
+def _code_of_methods(kind: type) -> dict[str, CodeType]:
+    codes = {}
+    for name, member in sorted(vars(kind).items()):
+        function = member.__func__ if type(member) in (staticmethod, classmethod) else member
+        if isinstance(function, FunctionType):
+            codes[name] = function.__code__
+    return codes
 
 
 def _cell(cell: Any) -> list[Any]:
@@ -224,9 +239,9 @@ def _cell(cell: Any) -> list[Any]:
 
 def _is_found_by_name(kind: type) -> bool:
     """False for a class that a library made from a user's function, whatever module it claims."""
-    found = reduce(
-        lambda at, name: getattr(at, name, None), kind.__qualname__.split("."), sys.modules.get(kind.__module__)
-    )
+    found: Any = sys.modules.get(kind.__module__)
+    for name in kind.__qualname__.split("."):
+        found = getattr(found, name, None)
     return found is kind or not kind.__flags__ & _IS_HEAP_TYPE
 
 
@@ -237,11 +252,17 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    """Without the prefixes of large arguments, which would come between instructions that belong together."""
+    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+
+
 def _taken_from_sys(steps: list[dis.Instruction], scope: dict[str, Any]) -> set[str]:
     """The attributes of the module `sys` that a function's instructions use."""
     taken = set()
-    for owner, step in pairwise(step for step in steps if step.opname != "EXTENDED_ARG"):
-        name = owner.argval[-1] if isinstance(owner.argval, tuple) and owner.argval else owner.argval  # two in one step
+    for owner, step in pairwise(steps):
+        # From Python 3.13 on, one instruction may load two names.
+        name = owner.argval[-1] if isinstance(owner.argval, tuple) and owner.argval else owner.argval
         is_sys = isinstance(name, str) and (name == "sys" or scope.get(name) is sys)
         if is_sys and step.opname in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "IMPORT_FROM"):
             taken.add(step.argval)
@@ -250,7 +271,7 @@ def _taken_from_sys(steps: list[dis.Instruction], scope: dict[str, Any]) -> set[
 
 def _imported(steps: list[dis.Instruction], scope: dict[str, Any]) -> Iterator[Any]:
     """What each import statement among a function's instructions would give it now."""
-    steps = [step for step in steps if step.opname != "EXTENDED_ARG"]
+    # An import is compiled into three instructions: load its level, load the names after `import`, and import.
     for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
         if step.opname == "IMPORT_NAME":
             try:
@@ -262,7 +283,7 @@ def _imported(steps: list[dis.Instruction], scope: dict[str, Any]) -> Iterator[A
 
 
 @cache
-def _edition(module: str) -> str:
+def _module_version(module: str) -> str:
     """The version of a module's package and, since some packages state none, a digest of its own source."""
     with suppress(ImportError, ValueError):  # a worker may get a module's inner function before it imports the module
         import_module(module)

@@ -8,16 +8,22 @@ A record may lack `reads` and `outcomes`, which release 0.1.0 did not write.
 Every file appears whole, by a rename, so a kill leaves nothing to repair and runs may share a store.
 """
 
+import base64
 import json
 import os
+import zlib
 from pathlib import Path
 from typing import Any
 
-from pinsvm_cvx.reporting.storage import replacing
+import numpy as np
+from numpy.typing import NDArray
+
+from pinsvm_cvx.reporting.storage import cache_folder, write_text
 
 Record = dict[str, Any]  # in the types of JSON
 FORMAT = {"format": "pinsvm-store", "version": 1}
 MARKER = "pinsvm-store.json"
+INFLUENCE, ROW = "<f4", "<u8"  # the types in which influences and the identities of rows are stored
 
 
 def failure(error: BaseException) -> Record:
@@ -25,13 +31,18 @@ def failure(error: BaseException) -> Record:
     return {"error": " ".join(f"{type(error).__name__}: {error}".split())}
 
 
+def packed(values: NDArray, dtype: str) -> str:
+    """An array as text for JSON."""
+    return base64.b64encode(zlib.compress(values.astype(dtype).tobytes())).decode()
+
+
+def unpacked(text: str, dtype: str) -> NDArray:
+    return np.frombuffer(zlib.decompress(base64.b64decode(text)), dtype)
+
+
 def default_folder() -> Path:
     """$PINSVM_STORE, or `trials` in the user's cache."""
-    if folder := os.environ.get("PINSVM_STORE"):
-        return Path(folder)
-    import pooch
-
-    return Path(os.environ.get("PINSVM_CACHE_DIR") or pooch.os_cache("pinsvm_cvx")) / "trials"
+    return Path(os.environ.get("PINSVM_STORE") or cache_folder() / "trials")
 
 
 class Store:
@@ -78,5 +89,4 @@ def _read(path: Path) -> Record | None:
 
 
 def _write(path: Path, content: Record) -> None:
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(content) + "\n", encoding="utf-8")
+    write_text(path, json.dumps(content) + "\n")

@@ -19,6 +19,7 @@ from pinsvm_cvx.experiments.store.imports import is_installed_file, users_module
 Digests = dict[str, str | None]
 UNKNOWN = "unknown"  # equals the digest of no file
 FOLDER = "folder"  # stands for a folder that was looked for, and not listed
+# The audit events that read a path, and those that bring in something of which no digest can be taken.
 _READING = {"open", "os.listdir", "os.scandir", "sqlite3.connect", "ctypes.dlopen", "pickle.find_class"}
 _UNSEEN = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "socket.connect", "builtins.input"}
 # These look at the machine, or at source code and its caches, for reasons that change no result.
@@ -70,9 +71,9 @@ class Reads:
     """What some trials have read. Paths stay as they were written, so a relative one follows the working folder."""
 
     digests: FileDigests
-    files: Digests = field(default_factory=dict)
-    named: Digests = field(default_factory=dict)
-    looked_for: Digests = field(default_factory=dict)
+    files: Digests = field(default_factory=dict)  # that were opened, listed or imported
+    named: Digests = field(default_factory=dict)  # that a text in the code may name
+    looked_for: Digests = field(default_factory=dict)  # as by `os.path.exists`
     written: set[Path] = field(default_factory=set)
     has_read: bool = False  # any file, also one of an installed package
     # What the running trial has made itself is no input of it.
@@ -102,10 +103,12 @@ class Reads:
             self.files[file] = UNKNOWN if contents(module).unseen else self.digests.of(file)
 
     def inputs(self) -> Digests:
+        """The digest of each path on which the trials depend."""
         unopened = (self.named | self.looked_for).items()
         return {name: digest for name, digest in unopened if Path(name).absolute() not in self.written} | self.files
 
     def note(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Take in an audit event, or a `_LOOKUP`."""
         if event in _UNSEEN:
             self.files[f"<{event}>"] = UNKNOWN
             return
@@ -125,8 +128,8 @@ class Reads:
         elif event == _LOOKUP:
             if not self._is_no_input(path):
                 digest = FOLDER if os.path.isdir(name) else self.digests.of(name)  # noqa: PTH112 (it never raises)
-                self.looked_for[name] = digest if self.looked_for.get(name, digest) == digest else UNKNOWN
-        elif flags & (os.O_TRUNC | os.O_EXCL):
+                _note_digest(self.looked_for, name, digest)
+        elif flags & (os.O_TRUNC | os.O_EXCL):  # whatever the file held before is gone
             self.own_files.add(path)
             self.written.add(path)
         elif flags & os.O_WRONLY:
@@ -135,13 +138,17 @@ class Reads:
             self.has_read |= is_installed_file(str(path))
         else:
             self.has_read = True
-            digest = self.digests.of(name)
-            self.files[name] = digest if self.files.get(name, digest) == digest else UNKNOWN
+            _note_digest(self.files, name, self.digests.of(name))
 
     def _is_no_input(self, path: Path) -> bool:
         is_own = path in self.own_files or any(map(path.is_relative_to, self.own_folders))
         is_device = path.parts[1:2] in (("proc",), ("sys",)) or str(path) in (os.devnull, "/dev/urandom")
         return is_own or is_device or is_installed_file(str(path))
+
+
+def _note_digest(known: Digests, name: str, digest: str | None) -> None:
+    """A path that changes between two readings has no digest that stands for both."""
+    known[name] = digest if known.get(name, digest) == digest else UNKNOWN
 
 
 @cache
@@ -167,10 +174,15 @@ def _reporting(lookup: Callable[..., Any]) -> Callable[..., Any]:
 
 def _report(event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
     """Tell the watches of an event, unless the callers of `frame` show that it is housekeeping."""
-    while frame and (frame := frame.f_back) and (module := str(frame.f_globals.get("__name__"))) not in _WATCHERS:
+    caller = frame.f_back if frame else None
+    while caller:
+        module = str(caller.f_globals.get("__name__"))
+        if module in _WATCHERS:
+            break
         if _HOUSEKEEPING.match(module):
             return
-        if frame.f_code.co_name == "<module>" and users_modules([module]):  # it reads this as it is imported
-            break
+        if caller.f_code.co_name == "<module>" and users_modules([module]):
+            break  # a user's module reads this while it is imported, so importlib's frames above do not count
+        caller = caller.f_back
     for watch in list(_watches):
         watch.note(event, arguments)

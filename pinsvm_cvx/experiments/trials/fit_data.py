@@ -11,6 +11,11 @@ from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.experiments.trials.settings import last_step
 
 
+def held_by(data: Dataset) -> dict[str, Any]:
+    """All the further data of a data set, by name."""
+    return {**data.row_data, **data.extra_rows}
+
+
 def fit(model: Any, data: Dataset) -> Any:
     """Fit a model to the training part."""
     return model.fit(data.X, data.y, **arguments(model, data))
@@ -18,7 +23,7 @@ def fit(model: Any, data: Dataset) -> Any:
 
 def arguments(model: Any, data: Dataset) -> dict[str, Any]:
     """The keyword arguments of the model's `fit` that the data set holds."""
-    given = {**data.row_data, **data.extra_rows}
+    given = held_by(data)
     if not given:
         return {}
     prefix, step = "", model
@@ -31,7 +36,7 @@ def arguments(model: Any, data: Dataset) -> dict[str, Any]:
 def check(models: Mapping[str, Any], data: Dataset) -> None:
     """Refuse a model that lacks its data, and data that would be ignored."""
     taken = {name: _keywords(model) for name, model in models.items()}
-    given = {**data.row_data, **data.extra_rows}
+    given = held_by(data)
     for name, keywords in taken.items():
         if missing := [key for key, is_required in keywords.items() if is_required and key not in given]:
             raise ValueError(
@@ -51,7 +56,7 @@ def check(models: Mapping[str, Any], data: Dataset) -> None:
 
 def notes(models: Mapping[str, Any], data: Dataset) -> list[str]:
     """Which models go without data that they could take, since such a model may then be a plainer one."""
-    given = {**data.row_data, **data.extra_rows}
+    given = held_by(data)
     return [
         f"{name} is fitted without its optional data {key!r}"
         for name, model in models.items()

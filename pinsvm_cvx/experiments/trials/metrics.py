@@ -32,6 +32,16 @@ class Metric:
     def title(self) -> str:
         return ("test " if self.is_score else "") + self.words + (" (%)" if self.is_percentage else "")
 
+    @property
+    def heading(self) -> str:
+        """The title with a capital, as it starts a sentence."""
+        return self.title[0].upper() + self.title[1:]
+
+    @property
+    def direction(self) -> int:
+        """The factor that makes a higher value the better one. Ranks and tests take a user's measure as it is."""
+        return self.sign or 1
+
     def shown(self, value: float, size: float | None = None) -> str:
         """A score has the decimals that show four digits of `size`, so that a mean and its deviation agree."""
         if self.is_percentage:
@@ -45,13 +55,13 @@ class Metric:
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric("accuracy", "accuracy", 1, True),
-        Metric("balanced_accuracy", "balanced accuracy", 1, True),
-        Metric("auc", "AUC", 1, True),
-        Metric("f1", "F1", 1, True),
-        Metric("g_mean", "G-mean", 1, True),
-        Metric("precision", "precision", 1, True),
-        Metric("recall", "recall", 1, True),
+        Metric("accuracy", "accuracy", 1, is_percentage=True),
+        Metric("balanced_accuracy", "balanced accuracy", 1, is_percentage=True),
+        Metric("auc", "AUC", 1, is_percentage=True),
+        Metric("f1", "F1", 1, is_percentage=True),
+        Metric("g_mean", "G-mean", 1, is_percentage=True),
+        Metric("precision", "precision", 1, is_percentage=True),
+        Metric("recall", "recall", 1, is_percentage=True),
         Metric("rmse", "RMSE", -1),
         Metric("mae", "MAE", -1),
         Metric("pinball", "pinball score", -1),

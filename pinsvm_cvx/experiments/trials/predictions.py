@@ -27,12 +27,17 @@ def predictions(model: Any, X: Any, task: Task) -> NDArray:
     if task.kind != "regression" or len(levels := quantile_levels(model)) < 2:
         return model.predict(X)
     while isinstance(model, Pipeline):
-        X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+        if len(model) > 1:
+            X = model[:-1].transform(X)
+        model = model[-1]
     if isinstance(model, NonCrossingQuantiles):  # its `predict` gives only the one nearest the median
         columns = np.column_stack([f(X) for f in model.functions_.values()])
-    elif np.shape(columns := model.predict(X))[1:] != (len(levels),):
-        return columns
-    if not (matches := np.isclose(levels, task.quantile)).any():
+    else:
+        columns = model.predict(X)
+        if np.shape(columns)[1:] != (len(levels),):  # the model does not predict a column for each level
+            return columns
+    matches = np.isclose(levels, task.quantile)
+    if not matches.any():
         raise ValueError(
             f"the model fits the quantiles {', '.join(f'{q:g}' for q in levels)}, and {task.quantile:g} is to be "
             "scored; choose one of them with quantile= (--quantile)"

@@ -4,8 +4,6 @@ To first order, a score's sampling error is the sum of its rows' influences, so 
 its variance. For the AUC this is the method of DeLong, DeLong and Clarke-Pearson.
 """
 
-import base64
-import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +14,6 @@ from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.experiments.trials.predictions import predictions
 from pinsvm_cvx.experiments.trials.settings import last_step
 from pinsvm_cvx.experiments.trials.tasks import NORMAL, OUTLIER, Task
-
-INFLUENCE, ROW = "<f4", "<u8"  # the types in which influences and the identities of rows are stored
 
 
 class Score(NamedTuple):
@@ -53,20 +49,11 @@ def baseline_scores(data: Dataset, task: Task) -> dict[str, float]:
         return scores_of_predictions(np.full(data.X_test.shape[0], constant), data.y_test, task)
 
     if task.kind == "regression":
-        mean, (median, quantile) = data.y.mean(), np.quantile(data.y, [0.5, task.quantile])
-        best = {"rmse": mean, "r2": mean, "mae": median, "pinball": quantile}
+        median, quantile = np.quantile(data.y, [0.5, task.quantile])
+        best = {"rmse": data.y.mean(), "r2": data.y.mean(), "mae": median, "pinball": quantile}
         return {metric: of(constant)[metric].value for metric, constant in best.items()}
     classes, counts = np.unique(data.y, return_counts=True)
     return {metric: score.value for metric, score in of(classes[np.argmax(counts)]).items()}
-
-
-def packed(values: NDArray, dtype: str) -> str:
-    """An array as text for JSON."""
-    return base64.b64encode(zlib.compress(values.astype(dtype).tobytes())).decode()
-
-
-def unpacked(text: str, dtype: str) -> NDArray:
-    return np.frombuffer(zlib.decompress(base64.b64decode(text)), dtype)
 
 
 def _errors(predicted: NDArray, truth: NDArray, q: float) -> dict[str, Score]:
@@ -83,9 +70,8 @@ def _errors(predicted: NDArray, truth: NDArray, q: float) -> dict[str, Score]:
     if variance.value == 0:  # R² is undefined; these are scikit-learn's stand-ins
         return scores | {"r2": Score(float(rmse == 0), np.zeros(len(r)))}
     unexplained = squared.value / variance.value
-    return scores | {
-        "r2": Score(1 - unexplained, (unexplained * variance.influence - squared.influence) / variance.value)
-    }
+    influence = (unexplained * variance.influence - squared.influence) / variance.value
+    return scores | {"r2": Score(1 - unexplained, influence)}
 
 
 def _hit_rates(predicted: NDArray, truth: NDArray, positive: Any) -> dict[str, Score]:
@@ -109,8 +95,9 @@ def _hit_rates(predicted: NDArray, truth: NDArray, positive: Any) -> dict[str, S
 def _mean(values: NDArray, counts: NDArray | None = None) -> Score:
     """The mean of the values, each counted so many times; 0 if none counts."""
     counts = np.ones(len(values)) if counts is None else counts
-    total, n = max(counts.sum(), 1), max(int(np.count_nonzero(counts)), 2)
+    total = max(counts.sum(), 1)
     mean = np.sum(counts * values) / total
+    n = max(int(np.count_nonzero(counts)), 2)  # √(n / (n − 1)) makes the sum of the squared influences unbiased
     return Score(float(mean), counts * (values - mean) / total * np.sqrt(n / (n - 1)))
 
 

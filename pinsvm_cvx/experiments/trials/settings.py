@@ -1,32 +1,15 @@
 """Hyper-parameters by their short names, on a model or on the estimator or loss inside it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 
-from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.losses import Loss
 
-Setting = dict[str, Any]
+Setting = dict[str, Any]  # a value for each of some hyper-parameters
+# Parameters that no model has: gamma in multiples of 1 / (d Var X), and C in multiples of the model's own.
 RELATIVE_GAMMA, RELATIVE_C = "relative_gamma", "relative_C"
-
-
-@dataclass(frozen=True)
-class Search:
-    """What a round of tuning chose, and the cross-validated score of each setting that it tried.
-
-    A setting that was skipped has an "error" and no score.
-    """
-
-    chosen: Setting
-    scores: list[Setting] = field(default_factory=list)
-    certified: bool | None = None
 
 
 def last_step(model: Any) -> Any:
@@ -58,6 +41,7 @@ def loss_that_fixes(model: Any, name: str) -> Loss | None:
 
 
 def _parts(model: Any) -> dict[str, Any]:
+    """The losses and the estimator inside a model whose parameters may be tuned, by their keys in `set_params`."""
     if isinstance(model, Pipeline):
         return dict(model.steps[-1:])
     given = model.get_params(deep=False)
@@ -78,25 +62,6 @@ def parameters(model: Any, setting: Setting, gamma_unit: float) -> Setting:
     return {
         str(full_name(model, name)): value * units[name] if name in units else value for name, value in setting.items()
     }
-
-
-def shuffled_folds(data: Dataset, count: int, seed: int) -> list[tuple[NDArray, NDArray]]:
-    """The kept and the held-out rows of each fold, stratified if there are classes."""
-    splitter = KFold if data.continuous else StratifiedKFold
-    return list(splitter(count, shuffle=True, random_state=seed).split(data.X, data.y))
-
-
-def plain(setting: Mapping[str, Any]) -> Setting:
-    """A setting in the types of JSON; whatever else it holds is described in words."""
-
-    def value_of(value: Any) -> Any:
-        if value is None or isinstance(value, bool):
-            return value
-        if isinstance(value, Real) and np.isfinite(float(value)):
-            return int(value) if isinstance(value, Integral) else float(value)
-        return getattr(value, "__name__", None) or str(value)
-
-    return {name: value_of(value) for name, value in setting.items()}
 
 
 def check_count(name: str, value: Any, least: int) -> None:

@@ -13,12 +13,12 @@ from sklearn.utils import assert_all_finite
 
 from pinsvm_cvx.data.datasets import Dataset, Scaling
 from pinsvm_cvx.experiments import noise
-from pinsvm_cvx.experiments.trials.settings import shuffled_folds
-from pinsvm_cvx.experiments.trials.tasks import Task
+from pinsvm_cvx.experiments.trials.tasks import Task, shuffled_folds
 
-Source = Dataset | Callable[[int], Any]
+Source = Dataset | Callable[[int], Any]  # a data set, or a function from a seed to a sample
 BOTH_PARTS = "gaussian-both"
 MOST_DENSE_CELLS = 200_000_000
+# The uses of randomness in a trial. Each gets a seed from its position, so a new one goes at the end.
 _STREAMS = ("sample", "split", "training noise", "test noise", "folds", "settings", "model", "halves")
 _NEEDS_CLASSES = ("labels", "boundary")
 
@@ -64,6 +64,7 @@ class Noise:
 
     @property
     def is_clean(self) -> bool:
+        """Whether it changes nothing. "bi-zhang" adds noise at level 0 too, and so may a user's function."""
         return self.level == 0 and isinstance(self.kind, str) and self.kind != "bi-zhang"
 
     def apply(self, data: Dataset, training_seed: int, test_seed: int) -> Dataset:
@@ -72,7 +73,7 @@ class Noise:
             raise ValueError(
                 f"the noise {self.kind!r} needs classes; for regressors use 'targets' or 'target-outliers'"
             )
-        if not data.continuous and self.name in noise.TARGET_MODELS and not callable(self.kind):
+        if not data.continuous and isinstance(self.kind, str) and self.kind in noise.TARGET_MODELS:
             raise ValueError(f"the noise {self.kind!r} is for regressors; for classes use 'labels'")
         if self.is_clean:
             return data
@@ -104,15 +105,15 @@ class Draw:
     def seed_for(self, purpose: str) -> int:
         """An independent seed for each use of randomness, so that adding noise never moves the split."""
         seed = derive_seed(self.seed, _STREAMS.index(purpose))
-        is_of_the_repeat = not self.folds or purpose in ("sample", "split")
-        return seed if is_of_the_repeat else derive_seed(seed, self.fold)
+        is_same_in_all_folds = not self.folds or purpose in ("sample", "split")
+        return seed if is_same_in_all_folds else derive_seed(seed, self.fold)
 
     def sample(self, source: Source) -> Dataset:
         """The data set of this repeat, before it is split."""
         return self.task.coded(self.uncoded(source))
 
     def uncoded(self, source: Source) -> Dataset:
-        """The same with its own labels."""
+        """The `sample` with the labels that the source gave it."""
         if not callable(source):
             return source
         return as_dataset(source(self.seed_for("sample")), "sample", self.task.kind == "regression")
@@ -139,8 +140,8 @@ class Draw:
                 raise ValueError(f"its {m} rows are too few for {self.folds} outer folds, which need two rows each")
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # a rare class may miss some folds
                 return shuffled_folds(data, self.folds, seed)[self.fold]
-        rows = self.train_size if self.train_size >= 1 else self.train_size * m + 0.5
-        rows = min(int(rows), self.max_train or int(rows))
+        rows = int(self.train_size if self.train_size >= 1 else self.train_size * m + 0.5)  # a half is rounded up
+        rows = min(rows, self.max_train or rows)
         classes = None if data.continuous else data.y
         return train_test_split(np.arange(m), train_size=rows, stratify=classes, random_state=seed)
 

@@ -8,11 +8,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_outlier_detector, is_regressor
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
 from pinsvm_cvx.data.datasets import Dataset
-from pinsvm_cvx.experiments.trials.settings import full_name, shuffled_folds
+from pinsvm_cvx.experiments.trials.settings import full_name
 
 Kind = Literal["classification", "regression", "detection"]
 NORMAL, OUTLIER = 1, -1  # as scikit-learn's detectors predict them
@@ -98,7 +99,7 @@ class Task:
         """Which training rows a model sees. A detector sees the normal ones, and the outliers serve its tuning."""
         return y == NORMAL if self.kind == "detection" else np.ones(len(y), bool)
 
-    def shown(self, data: Dataset) -> Dataset:
+    def seen_part(self, data: Dataset) -> Dataset:
         """The data set without the training rows that a model does not see."""
         is_seen = self.is_fitted_to(data.y)
         return data if is_seen.all() else data.take(np.flatnonzero(is_seen))
@@ -114,35 +115,51 @@ class Task:
         return [(kept[is_seen[kept]], held) for kept, held in shuffled_folds(data, count, seed)]
 
 
+def shuffled_folds(data: Dataset, count: int, seed: int) -> list[tuple[NDArray, NDArray]]:
+    """The kept and the held-out rows of each fold, stratified if there are classes."""
+    splitter = KFold if data.continuous else StratifiedKFold
+    return list(splitter(count, shuffle=True, random_state=seed).split(data.X, data.y))
+
+
 def kind_of(models: Mapping[str, Any]) -> Kind:
     """The one kind of all the models."""
-    names = {_kind(model): name for name, model in reversed(list(models.items()))}
-    if len(names) > 1:
-        found = " and ".join(f"{name!r} is a {_NOUNS[kind]}" for kind, name in sorted(names.items()))
-        raise TypeError(f"{found}; their scores differ, so compare one kind at a time")
-    return next(iter(names))
+    first_of_kind: dict[Kind, str] = {}
+    for name, model in models.items():
+        first_of_kind.setdefault(_kind(model), name)
+    if len(first_of_kind) > 1:
+        found = " and ".join(f"{name!r} is a {_NOUNS[kind]}" for kind, name in sorted(first_of_kind.items()))
+        raise TypeError(f"{found}; their targets and scores differ, so give one kind at a time")
+    return next(iter(first_of_kind))
 
 
 def task_of(models: Mapping[str, Any], positive: Any, normal: Any, quantile: float | None) -> Task:
     """The models' task. An option that belongs to another kind is refused."""
     kind = kind_of(models)
-    options = {"classification": ("positive", positive), "detection": ("normal", normal)}
-    for own, (name, value) in (options | {"regression": ("quantile", quantile)}).items():
-        if value is not None and own != kind:
-            raise ValueError(f"{name} is for {_NOUNS[own]}s, and these models are {_NOUNS[kind]}s")
+    for option, value, its_kind in [
+        ("positive", positive, "classification"),
+        ("normal", normal, "detection"),
+        ("quantile", quantile, "regression"),
+    ]:
+        if value is not None and its_kind != kind:
+            raise ValueError(f"{option} is for {_NOUNS[its_kind]}s, and these models are {_NOUNS[kind]}s")
     if kind != "regression":
         return Task(kind)
     if quantile is None:
-        names = [(model, full_name(model, name)) for model in models.values() for name in ("quantile", "q")]
-        levels = {level for model, name in names if name and _is_share(level := model.get_params()[name])}
-        quantile = levels.pop() if len(levels) == 1 else 0.5
+        quantile = _common_quantile(models)
     if not _is_share(quantile):
         raise ValueError(f"quantile must lie strictly between 0 and 1; got {quantile!r}")
     return Task(kind, quantile=float(quantile))
 
 
+def _common_quantile(models: Mapping[str, Any]) -> float:
+    """The level that the quantile regressors among the models agree on, or else the median's."""
+    levels = [model.get_params().get(full_name(model, name)) for model in models.values() for name in ("quantile", "q")]
+    shares = set(filter(_is_share, levels))
+    return shares.pop() if len(shares) == 1 else 0.5
+
+
 def _kind(model: Any) -> Kind:
-    if not hasattr(model, "__sklearn_tags__"):
+    if not hasattr(model, "__sklearn_tags__"):  # it does not derive from scikit-learn's classes
         return "classification"
     return "regression" if is_regressor(model) else "detection" if is_outlier_detector(model) else "classification"
 

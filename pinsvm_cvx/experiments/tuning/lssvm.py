@@ -15,15 +15,9 @@ from scipy import linalg
 from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
 
 from pinsvm_cvx.data.datasets import Dataset
-from pinsvm_cvx.experiments.trials.settings import (
-    RELATIVE_GAMMA,
-    Search,
-    check_count,
-    full_name,
-    kernel_of,
-    plain,
-    shuffled_folds,
-)
+from pinsvm_cvx.experiments.trials.settings import RELATIVE_GAMMA, check_count, full_name, kernel_of
+from pinsvm_cvx.experiments.trials.tasks import shuffled_folds
+from pinsvm_cvx.experiments.tuning.search import Search, as_json
 from pinsvm_cvx.kernels.scale import scale_gamma
 
 
@@ -111,18 +105,20 @@ class LSSVM:
         X = data.X - data.X.mean(axis=0) if isinstance(data.X, np.ndarray) else data.X  # an offset costs digits
         unit = scale_gamma(data.X)
         tried = []
-        for width in [{RELATIVE_GAMMA: g} for g in self.relative_gamma] if kernel == "rbf" else [{}]:
+        widths = [{RELATIVE_GAMMA: gamma} for gamma in self.relative_gamma] if kernel == "rbf" else [{}]
+        for width in widths:
             K = rbf_kernel(X, gamma=width[RELATIVE_GAMMA] * unit) if width else linear_kernel(X)
             for C, residuals in zip(self.C, held_out_residuals(K, Y, folds, self.C), strict=True):
                 right = np.argmax(Y - residuals, axis=1) == codes
                 score = np.mean(right) if self.criterion == "accuracy" else -np.mean(residuals**2)
                 tried.append(({"C": C, **width}, score))
         chosen, _ = max(tried, key=lambda pair: pair[1])
-        return Search(chosen, [plain({**setting, "score": score}) for setting, score in tried])
+        return Search(chosen, [as_json({**setting, "score": score}) for setting, score in tried])
 
 
 def held_out_residuals(K: NDArray, Y: NDArray, folds: Sequence[NDArray], Cs: Sequence[float]) -> NDArray:
     """y_i − f(x_i) for the LS-SVM fitted without the fold of i; of shape (len(Cs), *Y.shape)."""
+    # H = K + I/(2C). The first axis of `weights`, h and α runs over the values of C.
     eigenvalues, V = linalg.eigh(K, driver="evd")
     weights = 1 / (np.maximum(eigenvalues, 0) + 1 / (2 * np.asarray(Cs)[:, None]))  # H⁻¹ = V diag(weights) Vᵀ
     h = (weights * V.sum(axis=0)) @ V.T  # H⁻¹ 1

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,29 +26,37 @@ from pinsvm_cvx.experiments.trials.predictions import predictions, quantile_leve
 from pinsvm_cvx.experiments.trials.scores import scores_of, scores_of_predictions
 from pinsvm_cvx.experiments.trials.settings import (
     RELATIVE_GAMMA,
-    Search,
     Setting,
     check_count,
     full_name,
     last_step,
     loss_that_fixes,
     parameters,
-    plain,
 )
 from pinsvm_cvx.experiments.trials.splits import Draw
 from pinsvm_cvx.experiments.trials.tasks import Task
+from pinsvm_cvx.experiments.tuning.search import Search, as_json
 from pinsvm_cvx.kernels.scale import scale_gamma
 
-# Twenty settings each, so that a model without a width loses nothing by the equal budget.
-_WIDTHS = {RELATIVE_GAMMA: [1 / 16, 1 / 4, 1.0, 4.0]}
-_COSTS = [0.1, 1.0, 10.0, 100.0, 1000.0], np.geomspace(1e-3, 100, 20).tolist()  # with a width, and without
-_SHARES = [0.02, 0.05, 0.1, 0.25, 0.5], np.geomspace(0.02, 0.8, 20).tolist()
+
+class _Values(NamedTuple):
+    """The default values of a weight. Both grids have twenty settings, so that an equal budget cuts neither."""
+
+    with_widths: list[float]  # five, each tried with the four `_WIDTHS`
+    alone: list[float]
+
+
+_WIDTHS = [1 / 16, 1 / 4, 1.0, 4.0]
+_COSTS = _Values([0.1, 1.0, 10.0, 100.0, 1000.0], np.geomspace(1e-3, 100, 20).tolist())
+_SHARES = _Values([0.02, 0.05, 0.1, 0.25, 0.5], np.geomspace(0.02, 0.8, 20).tolist())
 _DEFAULTS = {"C": _COSTS, "c1": _COSTS, "C1": _COSTS, "nu": _SHARES}  # a model tunes the first that it has
+# A declared model with none of those tunes its first parameter that is named as a weight, in multiples of its default.
 _WEIGHT_NAME = re.compile(r"[cC]_?\d*|[lL][12]|lam(bda)?_?\d*|mu\d*|alpha|reg\w*|gamma_A|bound")
-_FACTORS = np.geomspace(0.01, 100, 5), np.geomspace(0.001, 1000, 20)
+_FACTORS = _Values(np.geomspace(0.01, 100, 5).tolist(), np.geomspace(0.001, 1000, 20).tolist())
 # scikit-learn's names for our metrics. With a scorer given by name, the folds share one reading of a declaration.
 _SCORERS = {"auc": "roc_auc", "rmse": "neg_root_mean_squared_error", "mae": "neg_mean_absolute_error"}
 _FAILED = -1e100  # the score of a fit that failed; NaN would draw a second warning from the search
+_LEAST_SCORE = _FAILED / 1e6  # a mean over the folds is below this if any of its fits failed
 
 
 @dataclass(frozen=True)
@@ -112,32 +120,17 @@ class Nested:
 
     def grids(self, models: Mapping[str, Any]) -> dict[str, Setting]:
         """The values that each model may try."""
-
-        def usable(grid: Mapping[str, Any], model: Any) -> Setting:
-            return {name: values for name, values in grid.items() if full_name(model, name)}
-
-        def default(model: Any) -> Setting:
-            name, (few, many) = _default_weight(model)
-            return usable({name: few} | _WIDTHS if full_name(model, RELATIVE_GAMMA) else {name: many}, model)
-
         if self.grid is None:
-            return {name: default(model) for name, model in models.items()}
-        if not all(isinstance(values, Mapping) for values in self.grid.values()):
+            return {name: _default_grid(model) for name, model in models.items()}
+        is_by_model = all(isinstance(values, Mapping) for values in self.grid.values())
+        if not is_by_model:
             for parameter in self.grid:
-                for name, model in models.items():
-                    if not full_name(model, parameter) and (loss := loss_that_fixes(model, parameter)):
-                        raise ValueError(
-                            f"the grid names {parameter!r}, which is fixed in the loss {loss.name} of {name!r}. To "
-                            "tune it, return that loss from a function decorated with @Loss.family; to keep it "
-                            "fixed, give each model its own grid, as {model's name: grid}"
-                        )
-                if not any(full_name(model, parameter) for model in models.values()):
-                    raise ValueError(f"the grid names {parameter!r}, but no model uses that parameter")
-            return {name: usable(self.grid, model) for name, model in models.items()}
+                _check_common_parameter(parameter, models)
+            return {name: _usable(self.grid, model) for name, model in models.items()}
         for name, grid in self.grid.items():
             if name not in models:
                 raise ValueError(f"the grid names the model {name!r}; the models are {', '.join(models)}")
-            if unused := set(grid) - set(usable(grid, models[name])):
+            if unused := set(grid) - set(_usable(grid, models[name])):
                 raise ValueError(f"the grid names {min(unused)!r}, but {name} does not use that parameter")
         return {name: dict(grid) for name, grid in self.grid.items()}
 
@@ -153,7 +146,7 @@ class Plan:
 
     def described(self) -> Setting:
         """The plan in the types of JSON."""
-        values = {name: list(dict.fromkeys(plain(s)[name] for s in self.grid)) for name in self.grid[0]}
+        values = {name: list(dict.fromkeys(as_json(s)[name] for s in self.grid)) for name in self.grid[0]}
         counts = {"settings": len(self.grid), "budget": self.budget, "folds": int(self.folds)}
         return {"grid": values, **counts, "scoring": self.scoring}
 
@@ -164,25 +157,28 @@ class Plan:
         """
         drawn = np.random.default_rng(draw.seed_for("settings")).permutation(len(self.grid))[: self.budget]
         settings = [self.grid[k] for k in np.sort(drawn)]
-        shown, scorer = draw.task.shown(data), self._scorer(model, draw.task)
-        unit = scale_gamma(shown.X)
+        seen = draw.task.seen_part(data)
+        scorer = self._scorer(model, draw.task)
+        unit = scale_gamma(seen.X)
         arguments = [parameters(model, setting, unit) for setting in settings]
         folds = draw.task.tuning_folds(data, self.folds, draw.seed_for("folds"))
         scores, certified = self._cross_validated(model, arguments, data, folds, scorer)
         errors: dict[int, Exception] = {}
-        for k in np.flatnonzero(~(scores > _FAILED / 1e6)).tolist():  # a search does not keep what a fit raised
+        # A search does not keep what a fit raised, so each setting that failed or scored NaN is tried again alone.
+        for k in np.flatnonzero(~(scores > _LEAST_SCORE)).tolist():
             with _noting(errors, k):
                 scores[k] = self._score(_configured(model, arguments[k]), data, folds, scorer)
+        # The best setting may still fail on the whole training part, and the next best then takes its place.
         for best in [k for k in np.argsort(-scores, kind="stable").tolist() if k not in errors]:
             with _noting(errors, best):
                 start = perf_counter()
-                fitted = fit_data.fit(_configured(model, arguments[best]), shown)
+                fitted = fit_data.fit(_configured(model, arguments[best]), seen)
                 seconds = perf_counter() - start
                 break
         else:
             raise errors[0]
         tried = [
-            plain(setting | ({"score": None} | failure(errors[k]) if k in errors else {"score": scores[k]}))
+            as_json(setting | ({"score": None} | failure(errors[k]) if k in errors else {"score": scores[k]}))
             for k, setting in enumerate(settings)
         ]
         is_certified = None if certified is None else bool(np.delete(certified, list(errors)).all())
@@ -191,8 +187,9 @@ class Plan:
     def _scorer(self, model: Any, task: Task) -> Any:
         """The scoring as scikit-learn takes it."""
         needs_task = self.scoring in ("f1", "g_mean", "precision", "recall", "pinball")
-        needs_task |= self.scoring in SCORES["regression"] and bool(quantile_levels(model))
-        if needs_task or (self.scoring, task.kind) == ("auc", "classification"):  # roc_auc takes two classes only
+        picks_a_quantile = self.scoring in SCORES["regression"] and bool(quantile_levels(model))
+        may_have_more_classes = self.scoring == "auc" and task.kind == "classification"  # roc_auc takes two only
+        if needs_task or picks_a_quantile or may_have_more_classes:
             return partial(_signed_score, self.scoring, task)
         return _SCORERS.get(self.scoring, self.scoring)
 
@@ -221,22 +218,50 @@ class Plan:
         return score
 
 
-def _default_weight(model: Any) -> tuple[str, tuple[list[float], list[float]]]:
-    """The parameter that weighs the loss against the penalty, and its values with a width to tune and without."""
-    if name := next((name for name in _DEFAULTS if full_name(model, name)), None):
-        return name, _DEFAULTS[name]
+def _usable(grid: Mapping[str, Any], model: Any) -> Setting:
+    return {name: values for name, values in grid.items() if full_name(model, name)}
+
+
+def _check_common_parameter(parameter: str, models: Mapping[str, Any]) -> None:
+    """Refuse a parameter of the common grid that no model has, or that a model shows but cannot set."""
+    for name, model in models.items():
+        if not full_name(model, parameter) and (loss := loss_that_fixes(model, parameter)):
+            raise ValueError(
+                f"the grid names {parameter!r}, which is fixed in the loss {loss.name} of {name!r}. To "
+                "tune it, return that loss from a function decorated with @Loss.family; to keep it "
+                "fixed, give each model its own grid, as {model's name: grid}"
+            )
+    if not any(full_name(model, parameter) for model in models.values()):
+        raise ValueError(f"the grid names {parameter!r}, but no model uses that parameter")
+
+
+def _default_grid(model: Any) -> Setting:
+    name, values = _default_weight(model)
+    if full_name(model, RELATIVE_GAMMA):
+        return _usable({name: values.with_widths, RELATIVE_GAMMA: _WIDTHS}, model)
+    return _usable({name: values.alone}, model)
+
+
+def _default_weight(model: Any) -> tuple[str, _Values]:
+    """The parameter that weighs the loss against the penalty, and its values."""
+    for name, values in _DEFAULTS.items():
+        if full_name(model, name):
+            return name, values
     if isinstance(step := last_step(model), Model):
-        for own in step.declared.parameters:
-            if _WEIGHT_NAME.fullmatch(own.name) and isinstance(own.default, int | float) and own.default > 0:
-                few, many = ([float(f"{own.default * factor:.3g}") for factor in factors] for factors in _FACTORS)
-                return own.name, (few, many)
+        for parameter in step.declared.parameters:
+            default = parameter.default
+            if _WEIGHT_NAME.fullmatch(parameter.name) and isinstance(default, int | float) and default > 0:
+                multiples = ([float(f"{default * factor:.3g}") for factor in factors] for factors in _FACTORS)
+                return parameter.name, _Values(*multiples)
     return "C", _COSTS
 
 
 def _signed_score(metric: str, task: Task, model: Any, X: Any, y: NDArray) -> float:
-    scores = (
-        scores_of(model, X, y, task) if metric == "auc" else scores_of_predictions(predictions(model, X, task), y, task)
-    )
+    """One of our scores as a scorer of scikit-learn, for which higher is better."""
+    if metric == "auc":
+        scores = scores_of(model, X, y, task)
+    else:  # this spares the decision values
+        scores = scores_of_predictions(predictions(model, X, task), y, task)
     return METRICS[metric].sign * scores[metric].value if metric in scores else np.nan
 
 
