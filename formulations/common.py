@@ -1,4 +1,4 @@
-"""What several declarations share. It uses only what any declaration may."""
+"""What several declarations share. A user's own declaration could do all of this too."""
 
 from numbers import Integral
 

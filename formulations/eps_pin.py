@@ -52,5 +52,5 @@ def dual(H, X, y, C, tau, epsilon, sample_weight):
 
 @EpsPinSVM.attach_multipliers
 def multipliers(found, tau):
-    """The paper divides β's constraint by τ."""
+    """The paper divides β's constraint by τ, so its β is τ times that of ξ ≥ −τu − ε."""
     return found | {"beta": tau * found["beta"]}

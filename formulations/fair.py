@@ -2,11 +2,11 @@
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
 from pinsvm_cvx.estimators.models import classifier
 from pinsvm_cvx.formulations.common import HINGE, checked_loss
 from pinsvm_cvx.runtime.arguments import number
+from pinsvm_cvx.runtime.arrays import dense
 
 
 @classifier(per_row=["sensitive"], optional=["sensitive"])
@@ -24,7 +24,7 @@ def FairSVM(H, X, y, C=1.0, bound=0.05, columns=None, loss=HINGE, *, sample_weig
     bound : float
         c, the largest covariance, which is not negative.
     columns : int or list of int, optional
-        The columns of X that are sensitive. f still sees them, as it does not see `sensitive`.
+        The columns of X that are sensitive. They remain features of f, whereas the data `sensitive` does not.
     loss : Loss
         L, the hinge by default.
 
@@ -55,9 +55,9 @@ def _sensitive_features(H, X, columns, sensitive):
     if not given:
         raise ValueError("FairSVM needs a sensitive feature: set columns, or call fit(X, y, sensitive=...).")
     try:
-        z = np.column_stack([part.toarray() if sparse.issparse(part) else part for part in given]).astype(float)
+        z = np.column_stack([dense(part) for part in given]).astype(float)
     except (TypeError, ValueError):
-        z = np.array(np.nan)
+        z = np.array(np.nan)  # text is refused below, as NaN is
     if not np.isfinite(z).all():
         raise ValueError("sensitive must hold finite numbers. Give each group but one a column of 0 and 1.")
     return z

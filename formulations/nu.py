@@ -28,8 +28,10 @@ def NuSVM(H, X, y, nu=0.5, loss=HINGE, *, sample_weight):
     nu, loss = number("nu", nu, above=0, most=1), checked_loss(loss)
     f, rho = H.function("f"), cp.Variable(name="rho")
     share = sample_weight / sample_weight.sum()
-    most = 2 * min(share[y > 0].sum(), share[y < 0].sum()) * loss.slopes[1] if loss.is_convex else 1.0
-    if H.has_intercept and nu > most * (1 + 1e-12):
-        raise NoSolution(f"is unbounded: the smaller class's share of the weight allows nu up to {most:.4g}.")
+    if H.has_intercept and loss.is_convex:
+        # The dual needs each class's multipliers to add up to ν/2, and none exceeds its share times L's greatest slope.
+        most = 2 * min(share[y > 0].sum(), share[y < 0].sum()) * loss.slopes[1]
+        if nu > most * (1 + 1e-12):
+            raise NoSolution(f"is unbounded: the smaller class's share of the weight allows nu up to {most:.4g}.")
     cost = cp.sum_squares(f.w) / 2 - nu * rho + share @ loss(rho - cp.multiply(y, f(X)))
     return cp.Problem(cp.Minimize(cost), [(rho >= 0).set_label("delta")]), f

@@ -44,5 +44,5 @@ def dual(H, X, y, C, tau, sample_weight):
 
 @PinSVM.attach_multipliers
 def multipliers(found, tau):
-    """The paper divides β's constraint by τ. As it is written here, it also holds for τ ≤ 0."""
+    """The paper writes β's constraint as ξ/τ ≥ −u, which needs τ > 0. Its β is therefore τ times that of ξ ≥ −τu."""
     return found | {"beta": tau * found["beta"]}

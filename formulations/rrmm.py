@@ -44,7 +44,8 @@ def dual(H, X, y, C, tau, R, sample_weight):
     if C == inf or R in (inf, None):
         return None
     lam, alpha, mu, nu = (cp.Variable(len(y), name=name) for name in ("lambda", "alpha", "mu", "nu"))
-    gain, C = cp.sum(alpha) - R * cp.sum(mu + nu) - H.norm_squared(lam, y) / 2, C * sample_weight
+    C = C * sample_weight
+    gain = cp.sum(alpha) - R * cp.sum(mu + nu) - H.norm_squared(lam, y) / 2
     box = [alpha >= -tau * C, alpha <= C, mu >= 0, nu >= 0, lam == alpha - cp.multiply(y, mu - nu)]
     balance = [y @ lam == 0] if H.has_intercept else []
     return cp.Problem(cp.Maximize(gain), [*box, *balance]), cp.multiply(y, lam)

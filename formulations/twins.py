@@ -39,14 +39,16 @@ def TwinSVM(H, X, y, c1=1.0, c2=None, c3=2**-7, c4=None, loss=HINGE, basis=None,
     random_state : int
         The seed of that draw.
     """
-    c, ridge = _for_each_plane(("c1", "c2"), c1, c2, above=0), _for_each_plane(("c3", "c4"), c3, c4, above=0)
-    loss, planes, cost = checked_loss(loss), expansions(H, ["f1", "f2"], X, sample_weight, basis, random_state), 0
-    for k, sign in enumerate((1, -1)):
-        (f, norm_squared), own, other = planes[k], y == sign, y != sign
+    c = _for_each_plane(("c1", "c2"), c1, c2, above=0)
+    ridge = _for_each_plane(("c3", "c4"), c3, c4, above=0)
+    loss = checked_loss(loss)
+    (f1, norm1_squared), (f2, norm2_squared) = expansions(H, ["f1", "f2"], X, sample_weight, basis, random_state)
+    cost = 0
+    for k, (f, norm_squared, sign) in enumerate([(f1, norm1_squared, 1), (f2, norm2_squared, -1)]):
+        own, other = y == sign, y != sign
         cost += sample_weight[own] @ cp.square(f(X)[own]) / 2
         cost += c[k] * sample_weight[other] @ loss(1 + sign * f(X)[other])
         cost += ridge[k] / 2 * (norm_squared + cp.square(f.b))
-    (f1, _), (f2, _) = planes
     return cp.Problem(cp.Minimize(cost)), lambda Z: cp.abs(f2(Z)) / f2.norm() - cp.abs(f1(Z)) / f1.norm()
 
 
@@ -70,11 +72,15 @@ def TwinParametricSVM(H, X, y, c1=1.0, c2=None, nu1=0.5, nu2=None, loss=HINGE, *
     loss : Loss
         L, the hinge by default.
     """
-    c, nu = _for_each_plane(("c1", "c2"), c1, c2, above=0), _for_each_plane(("nu1", "nu2"), nu1, nu2, above=0)
-    loss, f1, f2, cost = checked_loss(loss), H.function("f1"), H.function("f2"), 0
+    c = _for_each_plane(("c1", "c2"), c1, c2, above=0)
+    nu = _for_each_plane(("nu1", "nu2"), nu1, nu2, above=0)
+    loss = checked_loss(loss)
+    f1, f2 = H.function("f1"), H.function("f2")
 
     def mean(values, rows):
         return sample_weight[rows] / sample_weight[rows].sum() @ values
+
+    cost = 0
 
     for k, (f, sign) in enumerate(((f1, 1), (f2, -1))):
         own, other = y == sign, y != sign
@@ -103,11 +109,13 @@ def NPSVM(H, X, y, C1=1.0, C2=1.0, C3=None, C4=None, epsilon=0.1, loss=HINGE, *,
     loss : Loss
         L, the hinge by default.
     """
-    near, far = _for_each_plane(("C1", "C3"), C1, C3, above=0), _for_each_plane(("C2", "C4"), C2, C4, above=0)
+    C_own = _for_each_plane(("C1", "C3"), C1, C3, above=0)
+    C_other = _for_each_plane(("C2", "C4"), C2, C4, above=0)
     epsilon, loss = number("epsilon", epsilon, least=0), checked_loss(loss)
-    f1, f2, cost = H.function("f1"), H.function("f2"), 0
+    f1, f2 = H.function("f1"), H.function("f2")
+    cost = 0
     for k, (f, sign) in enumerate(((f1, 1), (f2, -1))):
         own, other = y == sign, y != sign
-        cost += cp.sum_squares(f.w) / 2 + near[k] * sample_weight[own] @ cp.pos(cp.abs(f(X)[own]) - epsilon)
-        cost += far[k] * sample_weight[other] @ loss(1 + sign * f(X)[other])
+        cost += cp.sum_squares(f.w) / 2 + C_own[k] * sample_weight[own] @ cp.pos(cp.abs(f(X)[own]) - epsilon)
+        cost += C_other[k] * sample_weight[other] @ loss(1 + sign * f(X)[other])
     return cp.Problem(cp.Minimize(cost)), lambda Z: cp.abs(f2(Z)) - cp.abs(f1(Z))

@@ -132,7 +132,7 @@ class FairSVM(Classifier):
     bound : float
         c, the largest covariance, which is not negative.
     columns : int or list of int, optional
-        The columns of X that are sensitive. f still sees them, as it does not see `sensitive`.
+        The columns of X that are sensitive. They remain features of f, whereas the data `sensitive` does not.
     loss : Loss
         L, the hinge by default.
 

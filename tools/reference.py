@@ -42,6 +42,7 @@ class LiveDocstrings(griffe.Extension):
 
 
 def entry(title: str, value: Any, level: int = 2) -> str:
+    """The directive that has mkdocstrings render one class or function."""
     module = "pinsvm_cvx.formulations" if value.__name__ in MODELS else value.__module__
     members = list(public.members(value)) if isinstance(value, type) else []
     options = {"heading": title, "toc_label": title, "heading_level": level, "members": members}
@@ -51,7 +52,7 @@ def entry(title: str, value: Any, level: int = 2) -> str:
 
 
 def module_page(module: Any) -> str:
-    """A module's names, but for the models and for those that an earlier page has."""
+    """The page of a module's names. It leaves out the models, which have a page each, and what an earlier page has."""
     prefix = module.__name__.replace("pinsvm_cvx", "ps")
     own = {name.rpartition(".")[2]: v for name, v in public.everything() if name.rpartition(".")[0] == module.__name__}
     entries = [entry(name, own[name]) for name in sorted(own, key=str.lower) if name not in MODELS]

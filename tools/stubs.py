@@ -7,6 +7,7 @@ The types are those that the docstrings state.
 import inspect
 import re
 import textwrap
+from collections.abc import Callable
 from pathlib import Path
 
 from pinsvm_cvx import formulations
@@ -42,10 +43,10 @@ def annotation(kind: str, default: object) -> str:
     words = re.split(", (?:optional|default)", kind)[0].split(" or ")
     if not set(words) <= TYPES.keys():
         return "Any"
-    return " | ".join([*(TYPES[word] for word in words), *["None"] * (default is None)])
+    return " | ".join(TYPES[word] for word in words) + (" | None" if default is None else "")
 
 
-def method(function, kinds: dict[str, str], returns: str) -> str:
+def method(function: Callable, kinds: dict[str, str], returns: str) -> str:
     parameters = list(inspect.signature(function).parameters.values())[1:]
     arguments = ["self"]
     for parameter in parameters:
@@ -55,7 +56,7 @@ def method(function, kinds: dict[str, str], returns: str) -> str:
         written = repr(default) if isinstance(default, bool | int | float | str | tuple | None) else "..."
         argument = f"{parameter.name}: {annotation(kinds.get(parameter.name, ''), default)}"
         arguments.append(argument if default is parameter.empty else f"{argument} = {written}")
-    lines = [""]
+    lines = [""]  # the arguments, filled into lines that fit the width of the source
     for argument in arguments:
         if len(lines[-1]) + len(argument) > 110:
             lines.append("")

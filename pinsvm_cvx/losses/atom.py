@@ -39,7 +39,10 @@ def applied(loss: Loss, u: cp.Expression) -> cp.Expression:
 
 
 class LossAtom(Elementwise):
-    """It counts as convex even where the loss is not, since such a loss is fitted by convex steps."""
+    """A loss as one node of a cvxpy expression.
+
+    It tells cvxpy that it is convex even if the loss is not, since such a loss is fitted by convex steps.
+    """
 
     def __init__(self, u: cp.Expression, loss: Loss) -> None:
         self.loss = loss
@@ -56,6 +59,7 @@ class LossAtom(Elementwise):
         return self.loss(np.clip(values[0], *self.loss.domain))
 
     def sign_from_args(self) -> tuple[bool, bool]:
+        """Whether it is never negative, and whether it is never positive. The least value of L is −L*(0)."""
         return self.loss.is_convex and bool(self.loss.conjugate()(0.0) <= 0), False
 
     def is_atom_convex(self) -> bool:

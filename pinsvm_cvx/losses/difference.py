@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pinsvm_cvx.losses.function import Array, ConvexFunction, NotConic
-from pinsvm_cvx.losses.trees.curve import Curve, curve_of
+from pinsvm_cvx.losses.trees.curve import Curve
 from pinsvm_cvx.losses.trees.expression import Node, call, linear
+from pinsvm_cvx.losses.trees.splitting import curve_of
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,17 @@ if TYPE_CHECKING:
 Array = NDArray[Any]
 Interval = tuple[float, float]
 EPS = float(np.finfo(float).eps)
+TINY = float(np.finfo(float).tiny)  # the least normal number, which bounds the error of an underflow
+SAME_POINT = 64 * EPS  # relative. Two ways to compute one kink or coefficient differ by less than this.
 
 
 class NotConic(CannotRun):
     """A convex function that cvxpy's atoms cannot state. Only the native solver can take it."""
+
+
+def between(u: cp.Expression, low: float, high: float) -> list[cp.Constraint]:
+    """low ≤ u ≤ high, without the sides that are infinite."""
+    return ([u >= low] if low > -inf else []) + ([u <= high] if high < inf else [])
 
 
 class Piece(NamedTuple):
@@ -105,10 +112,6 @@ class ConvexFunction(ABC):
     def unreached(self, u: Array, margin: float = 1e-4) -> list[Piece]:
         """The pieces with no u further than `margin` inside them: a fit says nothing about these."""
         return [p for p in self.pieces() if not np.any((p.low + margin < u) & (u < p.high - margin))]
-
-    def within_domain(self, u: cp.Expression) -> list[cp.Constraint]:
-        low, high = self.domain
-        return [*([u >= low] if low > -inf else []), *([u <= high] if high < inf else [])]
 
     def elementwise(self, u: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
         """L(u_i) in place i, in the form of `total`. This general way states each entry's epigraph on its own."""

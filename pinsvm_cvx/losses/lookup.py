@@ -16,7 +16,7 @@ CATALOGUE = {name: getattr(losses, name) for name in losses.__all__ if name != "
 
 
 def split_settings(text: str) -> tuple[str, list[str]]:
-    """The name or formula of `NAME_OR_FORMULA[,key=value...]`, and its assignments. Commas in brackets part nothing."""
+    """Split `NAME_OR_FORMULA[,key=value...]` at the commas outside brackets, into the first part and the others."""
     parts, depth = [""], 0
     for character in text:
         depth += (character in "([{") - (character in ")]}")
@@ -28,10 +28,12 @@ def split_settings(text: str) -> tuple[str, list[str]]:
 
 
 def _is_formula(text: str) -> bool:
-    """A name is words joined by dots, colons or hyphens, of which none is the variable u."""
+    """Whether it is neither a file nor a name. "eps-pinball" is a name, but "u-1" and "a-u²" are formulas."""
     if re.search(r"\.py(:\w*)?$", text):
         return False
-    return not re.fullmatch(r"[\w.:-]*", text) or any(re.fullmatch(r"[\d.]*u[²³]?", word) for word in text.split("-"))
+    if not re.fullmatch(r"[\w.:-]*", text):
+        return True
+    return any(re.fullmatch(r"[\d.]*u[²³]?", word) for word in text.split("-"))
 
 
 def from_text(name: str, values: Mapping[str, Any]) -> Loss | None:
@@ -50,7 +52,7 @@ def find(name: str) -> Any:
 
 @contextmanager
 def as_bad_input(doing: str) -> Iterator[None]:
-    """Whatever a user's code raises is bad input. Even its exit(0) must not pass for a check that held."""
+    """Report whatever a user's code raises as bad input. Its exit(0) too, or a command would seem to have passed."""
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -67,8 +69,9 @@ def from_file(path: Path, member: str = "") -> Any:
         namespace = runpy.run_path(str(path))
     if member in namespace:
         return namespace[member]
-    found = [name for name, value in namespace.items() if _is_own_loss(value) or _is_own_model(value)]
-    found = [name for name in found if _is_own_model(namespace[name])] or found  # a model may come with its loss
+    found = [name for name, value in namespace.items() if _is_own_model(value)]
+    if not found:  # a loss counts only in a file without a model, since a model may come with its loss
+        found = [name for name, value in namespace.items() if _is_own_loss(value)]
     if len(found) == 1 and not member:
         return namespace[found[0]]
     choices = f"name one as {path}:NAME, from {', '.join(found)}" if found else "it defines no loss and no model"
@@ -76,7 +79,7 @@ def from_file(path: Path, member: str = "") -> Any:
 
 
 def _is_own_loss(value: Any) -> bool:
-    is_family = getattr(value, "__code__", None) is losses.hinge.__code__  # what Loss.family returns
+    is_family = getattr(value, "__code__", None) is losses.hinge.__code__  # all families share one wrapper's code
     return isinstance(value, Loss) or (is_family and value not in CATALOGUE.values())
 
 

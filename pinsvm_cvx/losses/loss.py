@@ -190,7 +190,8 @@ class Loss:
             if not isinstance(made, Loss):
                 raise TypeError(f"{make.__name__} must return a Loss, not {type(made).__name__}.")
             params = dict(bound.arguments)
-            params |= params.pop(kinds.get(inspect.Parameter.VAR_KEYWORD, ""), {})
+            if inspect.Parameter.VAR_KEYWORD in kinds:  # each entry of **kwargs is a parameter of its own
+                params |= params.pop(kinds[inspect.Parameter.VAR_KEYWORD])
             params |= {key: copy(value) for key, value in params.items() if isinstance(value, Loss)}
             settings = (f"{key}={value.name if isinstance(value, Loss) else value}" for key, value in params.items())
             formula = made.formula and made.formula.keeping(params)
@@ -361,8 +362,10 @@ class Loss:
 
     def __add__(self, other: Loss | float) -> Loss:
         other = _as_loss(other)
-        (a, b), (c, d) = self._parts(), other._parts()
-        function = _joined(a.plus(c), _sum(b, d), linear([(1, call(self.function)), (1, call(other.function))]))
+        convex, subtracted = self._parts()
+        other_convex, other_subtracted = other._parts()
+        whole = linear([(1, call(self.function)), (1, call(other.function))])
+        function = _joined(convex.plus(other_convex), _sum(subtracted, other_subtracted), whole)
         return Loss(function, f"{self.name} + {other.name}", self._formula_with("+", other))
 
     __radd__ = __add__
@@ -372,9 +375,11 @@ class Loss:
             return self + -number("a constant subtracted from a loss", other)
         if other.domain != (-inf, inf):
             raise ValueError(f"Only a loss that is finite everywhere can be subtracted, and {other.name} is not.")
-        (a, b), (c, d) = self._parts(), other._parts()
+        convex, subtracted = self._parts()
+        other_convex, other_subtracted = other._parts()
         whole = linear([(1, call(self.function)), (-1, call(other.function))])
-        function = _joined(a.plus(d) if d else a, _sum(b, c), whole)
+        convex = convex.plus(other_subtracted) if other_subtracted else convex
+        function = _joined(convex, _sum(subtracted, other_convex), whole)
         return Loss(function, f"{self.name} − ({other.name})", self._formula_with("-", other))
 
     def __mul__(self, factor: float) -> Loss:
@@ -388,11 +393,13 @@ class Loss:
         return self * (1 / number("the divisor of a convex loss", divisor, above=0))
 
     def _parts(self) -> tuple[ConvexFunction, ConvexFunction | None]:
+        """The loss as a convex function less another, which is None if the loss is convex."""
         if isinstance(self.function, Difference):
             return self.function.convex, self.function.subtracted
         return self.function, None
 
     def _mapped(self, change: Callable[[ConvexFunction], ConvexFunction], whole: Node) -> ConvexFunction | Difference:
+        """The same change made to both parts. `whole` is the result as one tree, as `Difference` wants it."""
         convex, subtracted = self._parts()
         return _joined(change(convex), change(subtracted) if subtracted else None, whole)
 
@@ -429,8 +436,9 @@ class Loss:
                 digest.update(np.r_[part.u, part.s, part.left, part.right, part.value].tobytes())
             elif isinstance(part, ConvexCurve):
                 digest.update(repr(part.curve.stretches).encode())
-            else:
-                digest.update(str(Loss(part)).encode() + part(np.sinh(np.linspace(-9, 9, 1001))).tobytes())
+            else:  # the printed formula has only ten digits, so values at many scales are added
+                u = np.sinh(np.linspace(-9, 9, 1001))
+                digest.update(str(Loss(part)).encode() + part(u).tobytes())
         return digest.hexdigest()
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -459,17 +467,17 @@ class Loss:
         for name in sorted(params):  # a loss comes before its own parameters
             key, _, inner = name.partition("__")
             if key not in settings or (inner and not isinstance(settings[key], Loss)):
-                way = f"It has {sorted(self.get_params())}." if self._family else "Make it with @Loss.family."
-                raise ValueError(f"{self.name} has no parameter {name!r}. {way}")
+                advice = f"It has {sorted(self.get_params())}." if self._family else "Make it with @Loss.family."
+                raise ValueError(f"{self.name} has no parameter {name!r}. {advice}")
             settings[key] = copy(settings[key]).set_params(**{inner: params[name]}) if inner else params[name]
         if self._family:
             vars(self).update(vars(self._family(**settings)))
         return self
 
     def __copy__(self) -> Loss:
-        twin = Loss(self.function)
-        vars(twin).update(vars(self))
-        return twin
+        copied = Loss(self.function)
+        vars(copied).update(vars(self))
+        return copied
 
     __sklearn_clone__ = __copy__
 

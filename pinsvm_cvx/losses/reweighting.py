@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from pinsvm_cvx.losses.formulas.convexity import function_of, is_convex
 from pinsvm_cvx.losses.function import Array, ConvexFunction
 from pinsvm_cvx.losses.trees import smooth
-from pinsvm_cvx.losses.trees.curve import Curve, curve_of
-from pinsvm_cvx.losses.trees.expression import Node, U, linear, substitute
+from pinsvm_cvx.losses.trees.curve import Curve
+from pinsvm_cvx.losses.trees.expression import Node, U, linear, nodes, substitute
+from pinsvm_cvx.losses.trees.splitting import curve_of
 
 _INNER = Node("variable", (), "inner")
 
@@ -34,9 +35,9 @@ class Reweighting:
 
 def reweighting_of(tree: Node) -> Reweighting | None:
     """Try as the base each part of the formula that holds every u, and its square, from the inside out."""
-    for part in dict.fromkeys(smooth.nodes(tree)):
+    for part in dict.fromkeys(nodes(tree)):
         outer = _replaced(tree, part)
-        if part == U or U in smooth.nodes(outer) or U not in smooth.nodes(part) or not is_convex(curve_of(part)):
+        if part == U or U in nodes(outer) or U not in nodes(part) or not is_convex(curve_of(part)):
             continue
         for found in _candidates(part, outer):
             negated = Curve([(low, high, linear([(-1, g)])) for low, high, g in found.outer.stretches])

@@ -30,4 +30,5 @@ def number(
             return x
     ends = (">", above), ("≥", least), ("≤", most), ("<", below)
     limits = [f" {sign} {end:g}" for sign, end in ends if not isinf(end)]
-    raise BadNumber(f"{name} must be a {'finite ' * finite}number{' and'.join(limits)}, not {value!r}.")
+    kind = "finite number" if finite else "number"
+    raise BadNumber(f"{name} must be a {kind}{' and'.join(limits)}, not {value!r}.")

@@ -18,7 +18,8 @@ def _sum_of_words(words: NDArray, first: int, last: int) -> np.uint64:
 
 def digest(array: NDArray) -> int:
     """A checksum that shows accidental changes to an array. It is not a cryptographic hash."""
-    words, parts = np.ascontiguousarray(array).reshape(-1).view(np.uint32), []
-    words.flags.writeable = False
+    words = np.ascontiguousarray(array).reshape(-1).view(np.uint32)
+    words.flags.writeable = False  # or numba would compile the loop once for each kind of array
+    parts = []
     in_ranges(lambda first, last: parts.append(int(_sum_of_words(words, first, last))), len(words), 3 * len(words))
     return sum(parts) % 2**64

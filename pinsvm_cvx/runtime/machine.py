@@ -17,10 +17,11 @@ from pinsvm_cvx.runtime import cgroups
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-
 _WORTH_A_THREAD = 4_000_000  # multiply-adds that take about as long as waking a thread does
-_WORTH_BLAS_THREADS = 1e9
-_WAKES_BLAS = 9_000
+_WORTH_BLAS_THREADS = 1e9  # multiply-adds that repay lifting BLAS's limit, and its threads' spinning afterwards
+_WAKES_BLAS = 9_000  # entries of a product; OpenBLAS keeps a smaller one on the calling thread
+_WORK_OF_A_READ = 4  # multiply-adds that take as long as reading one number from memory
+_ALWAYS_FITS = 1e8  # bytes that are not worth asking the system about
 _thread = threading.local()
 
 # glibc hands freed memory back to the system until it has seen a large block freed. Each temporary vector of a fit
@@ -48,7 +49,7 @@ def _blas() -> Any:
 
 
 class _Blas:
-    """BLAS's idle threads spin, and would take the cores from ours; so a fit holds it to one thread.
+    """The limit on BLAS's threads. When idle they spin and take the cores from ours, so a fit holds BLAS to one.
 
     A limit can only be lifted by the thread that set it: some libraries keep one for each thread, and for the
     others threadpoolctl ignores every thread but the first. So among overlapping fits one is the holder, which
@@ -127,10 +128,15 @@ def in_ranges(task: Callable[[int, int], object], count: int, work: float) -> No
 
 
 def sum_of_squares(entries: NDArray) -> float:
-    """On our own threads. Those of BLAS would go on spinning afterwards, and slow the fit that follows."""
+    """Σ entries², on our own threads. Those of BLAS would go on spinning afterwards, and slow the fit that follows."""
     parts: list[float] = []
+
+    def add(first: int, last: int) -> None:
+        part = entries[first:last]
+        parts.append(np.vdot(part, part))
+
     with blas_threads.held_for(len(entries)):
-        in_ranges(lambda first, last: parts.append(np.vdot(*2 * [entries[first:last]])), len(entries), 4 * len(entries))
+        in_ranges(add, len(entries), _WORK_OF_A_READ * len(entries))
     return float(sum(parts))
 
 
@@ -166,7 +172,7 @@ def each(task: Callable[[Item], Result], items: Sequence[Item], threaded: bool =
 
 
 def interruptibly(task: Callable[[], Result]) -> Result:
-    """Run foreign code that never looks for Ctrl-C on another thread, which is left to finish if it comes."""
+    """Run a solver that ignores Ctrl-C on another thread, so that this one can be interrupted. The solver runs on."""
     outcome: Future[Result] = Future()
 
     def work() -> None:
@@ -201,5 +207,5 @@ def memory_available() -> int:
 
 def require_memory(size: float, what: str, advice: str) -> None:
     """Refuse work that would not fit, before any of it is done."""
-    if size > 1e8 and size > (room := memory_available()):
+    if size > _ALWAYS_FITS and size > (room := memory_available()):
         raise MemoryError(f"{what} needs about {size / 1e9:,.1f} GB, and {room / 1e9:,.1f} GB are free. {advice}")

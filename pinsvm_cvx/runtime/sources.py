@@ -13,13 +13,18 @@ def source_digest(name: str) -> str:
 
     A constant counts by its value, so it does not matter which file it came from.
     """
-    package, found, waiting = name.partition(".")[0], {}, [name]
+    package = name.partition(".")[0]
+    found: dict[str, bytes] = {}
+    waiting = [name]
     while waiting:
-        if (name := waiting.pop()) not in found and name.partition(".")[0] == package:
-            names = vars(module := sys.modules[name])
-            constants = sorted((key, repr(value)) for key, value in names.items() if isinstance(value, Number))
-            found[name] = Path(module.__file__ or "").read_bytes() + repr(constants).encode()
-            waiting += filter(None, map(_home, list(names.values())))
+        name = waiting.pop()
+        if name in found or name.partition(".")[0] != package:
+            continue
+        module = sys.modules[name]
+        members = dict(vars(module))  # a copy, since another thread may be importing
+        constants = sorted((key, repr(value)) for key, value in members.items() if isinstance(value, Number))
+        found[name] = Path(module.__file__ or "").read_bytes() + repr(constants).encode()
+        waiting += filter(None, map(_home, members.values()))
     return hashlib.sha256(b"\0".join(found[name] for name in sorted(found))).hexdigest()[:16]
 
 
@@ -28,8 +33,5 @@ def _home(value: Any) -> str | None:
     if isinstance(value, ModuleType):
         return value.__name__
     is_from_numba = type(value).__module__.partition(".")[0] == "numba"
-    return (
-        getattr(value, "__module__", None)
-        if is_from_numba or (isinstance(value, type) and issubclass(value, tuple))
-        else None
-    )
+    is_named_tuple = isinstance(value, type) and issubclass(value, tuple)
+    return getattr(value, "__module__", None) if is_from_numba or is_named_tuple else None

@@ -60,8 +60,8 @@ def test_the_syntax_and_its_printing_keep_the_values(text, plain):
     loss = formula(text)
     assert_allclose(loss(U), plain(U), rtol=1e-12, atol=1e-12)
     assert_allclose(sp.lambdify(u_symbol, loss.symbolic(), "math")(1.7), plain(np.array(1.7)), rtol=1e-12)
-    if "\n" not in (printed := str(loss).removeprefix("L(u) = ")):
-        assert_allclose(formula(printed)(U), plain(U), rtol=1e-12, atol=1e-12)
+    pieces = str(loss).removeprefix("L(u) = ").removesuffix("otherwise")
+    assert_allclose(formula(pieces.replace("\n", " else "))(U), plain(U), rtol=1e-12, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -379,3 +379,8 @@ def test_a_command_line_gives_a_formula():
         assert from_text(name, {}) is None
     with pytest.raises(ValueError, match="no parameter 'tua'"):
         parse_loss("max(u, -tau*u),tau=1,tua=2")
+
+
+def test_a_parameter_named_e_does_not_change_the_constant_e_of_another_term():
+    loss = formula("e*u^2") + formula("max(0, u - e)", e=0.5)
+    assert_allclose(float(loss.symbolic().subs(u_symbol, 2)), 4 * np.e + 1.5)

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 import pinsvm_cvx as ps
 from pinsvm_cvx.losses.formulas.formula import Formula
 from pinsvm_cvx.losses.trees import enclosures, smooth
-from pinsvm_cvx.losses.trees.curve import Curve, curve_of
+from pinsvm_cvx.losses.trees.curve import Curve
+from pinsvm_cvx.losses.trees.splitting import curve_of
 
 formula = ps.Loss.from_formula
 

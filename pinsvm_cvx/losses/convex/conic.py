@@ -16,8 +16,8 @@ from pinsvm_cvx.losses.convex.entropies import Entropy
 from pinsvm_cvx.losses.convex.piecewise import as_plq
 from pinsvm_cvx.losses.convex.plq import PLQ
 from pinsvm_cvx.losses.convex.slope_graph import FAR, SlopeGraph
-from pinsvm_cvx.losses.function import EPS, Array, ConvexFunction, Interval
-from pinsvm_cvx.losses.trees.curve import Curve, curve_of
+from pinsvm_cvx.losses.function import EPS, TINY, Array, ConvexFunction, Interval, between
+from pinsvm_cvx.losses.trees.curve import Curve
 from pinsvm_cvx.losses.trees.expression import (
     Node,
     U,
@@ -25,18 +25,21 @@ from pinsvm_cvx.losses.trees.expression import (
     call,
     jet,
     linear,
+    negated,
     nonnegative_args,
+    polynomial,
     substitute,
     summands,
     to_cvxpy,
     value,
 )
+from pinsvm_cvx.losses.trees.splitting import curve_of
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
 _BLOCK = 16_384  # entries whose intermediate results stay in the processor's cache
-_UNDERFLOW = float(np.finfo(float).tiny)
+_STILL_RISING = 1e-3  # a slope that gains this share of its rise between √FAR and FAR is taken to have no limit
 
 
 class Conic(ConvexFunction):
@@ -90,14 +93,13 @@ class Conic(ConvexFunction):
         for start in range(0, u.size, _BLOCK):
             block = flat[start : start + _BLOCK]
             values = self._values(block)
-            L[start : start + _BLOCK] = np.where(
-                (block < self.low) | (block > self.high) | np.isnan(values), inf, values
-            )
+            is_infinite = (block < self.low) | (block > self.high) | np.isnan(values)
+            L[start : start + _BLOCK] = np.where(is_infinite, inf, values)
         L[np.isnan(flat)] = np.nan
         return L.reshape(u.shape)[()]
 
     def _values(self, u: Array) -> Array:
-        """They count only inside the domain, where NaN stands for an overflow."""
+        """The values, with NaN for an overflow. Those outside the domain may be anything."""
         return value(self.tree, np.clip(u, self.low, self.high))
 
     @np.errstate(all="ignore")
@@ -162,8 +164,9 @@ class Conic(ConvexFunction):
     def elementwise(self, u: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
         import cvxpy as cp
 
-        entries, (constant, terms) = cp.vec(u, order="F"), summands(self.tree)
-        L, constraints = cp.Constant(np.full(u.size, constant)), self.within_domain(u)
+        entries = cp.vec(u, order="F")
+        constant, terms = summands(self.tree)
+        L, constraints = cp.Constant(np.full(u.size, constant)), between(u, *self.domain)
         for weight, term in terms:
             if term.name == "call":
                 part, needed = term.data.elementwise(to_cvxpy(term.args[0], entries))
@@ -173,7 +176,7 @@ class Conic(ConvexFunction):
         return cp.reshape(L, u.shape, order="F"), constraints
 
     def total(self, u: cp.Expression, C: Array) -> tuple[cp.Expression, list[cp.Constraint]]:
-        constraints = self.within_domain(u)
+        constraints = between(u, *self.domain)
         constant, terms = summands(self.tree)
         total = constant * C.sum()
         for weight, term in terms:
@@ -218,7 +221,7 @@ class Conjugate(Conic):
         # s·u − L(u) is concave, so its tangent at u bounds it up to the maximiser, which lies in the bracket.
         room = np.where(s > slope, after - u, u - before)
         tangent = np.where(room > 0, np.abs(s - slope) * room, 0.0)
-        bound = s * u - value + tangent + 4 * EPS * np.abs(s * u) + round_off + _UNDERFLOW
+        bound = s * u - value + tangent + 4 * EPS * np.abs(s * u) + round_off + TINY
         return np.where((s < L.graph.s[0]) | (s > L.graph.s[-1]), inf, bound)
 
     @np.errstate(all="ignore")
@@ -232,8 +235,8 @@ class Conjugate(Conic):
         slope = L.graph.solve(0.0, 1.0, s).u
         may_be_flat = np.isin(s, L.graph.s)  # L may have this slope on a whole interval
         for way in (1, -1):
-            flat = s[rows := may_be_flat & (side == way)]
-            slope[rows] = L.first(lambda x: way * L.slope(x, -way) <= way * flat, len(flat), -way)  # noqa: B023
+            rows = may_be_flat & (side == way)
+            slope[rows] = _last_with_slope(L, s[rows], way)
         return np.where(np.abs(slope) == FAR, np.copysign(inf, slope), slope)
 
     def prox(self, z: ArrayLike, step: float = 1.0) -> Array:
@@ -245,7 +248,7 @@ class Conjugate(Conic):
 
     @cached_property
     def curve(self) -> Curve:
-        """It has no formula. Its kinks are the slopes of the straight pieces of L."""
+        """L* has no formula, so its stretches are opaque. Its kinks are the slopes of the straight pieces of L."""
         lines = filter(None, (affine(tree) for _, _, tree in self.primal.curve.stretches))
         ends = [self.low, *sorted({slope for slope, _ in lines if self.low < slope < self.high}), self.high]
         return Curve([(low, high, Node("opaque", (U,), (self, 0))) for low, high in pairwise(ends)])
@@ -276,7 +279,12 @@ def _tree_of(function: ConvexFunction) -> Node:
     if not isinstance(function, PLQ) or len(function.pieces()) > 1:
         return call(function)
     _, _, a, b, c = function.pieces()[0]
-    return linear([(a, Node("power", (U,), 2.0)), (b, U)], c)
+    return polynomial(a, b, c, "power")
+
+
+def _last_with_slope(L: Conic, s: Array, side: int) -> Array:
+    """The greatest (side 1) or least (−1) point at which L has each slope s."""
+    return L.first(lambda u: side * L.slope(u, -side) <= side * s, len(s), -side)
 
 
 def _last_slope(L: Conic, side: int) -> float:
@@ -285,7 +293,7 @@ def _last_slope(L: Conic, side: int) -> float:
         return side * inf
     points = L.centre + side * np.array([0, 1e12, FAR**0.5, FAR])
     central, distant, nearer, last = side * L.slope(points, side)
-    if not isfinite(last) or last - nearer > 1e-3 * (last - central):
+    if not isfinite(last) or last - nearer > _STILL_RISING * (last - central):
         return side * inf
     if distant < last:  # as slow as u − log u, whose conjugate is +inf at the limit itself
         last -= 8 * EPS * abs(last)
@@ -297,7 +305,8 @@ def _domain_of(node: Node) -> Interval:
     """Where every argument that must not be negative is not. cvxpy's rules make each concave or positive."""
     low, high = -inf, inf
     for arg in node.args:
-        low, high = max(low, (inner := _domain_of(arg))[0]), min(high, inner[1])
+        ends = _domain_of(arg)
+        low, high = max(low, ends[0]), min(high, ends[1])
     for arg in nonnegative_args(node):
         if low <= high:
             ends = _where_nonnegative(arg, low, high)
@@ -306,14 +315,15 @@ def _domain_of(node: Node) -> Interval:
 
 
 def _where_nonnegative(node: Node, low: float, high: float) -> Interval:
+    """The interval on which a concave tree is not negative, found by bisection to each side of its peak."""
     if (line := affine(node)) and line[0]:
         root = -line[1] / line[0]
         return (root, inf) if line[0] > 0 else (-inf, root)
-    negated = Conic(linear([(-1, node)]), low, high)
-    peak = negated.first(lambda u: negated.slope(u, 1) >= 0, 1)
-    if negated(peak[0]) > 0:
+    convex = Conic(negated(node), low, high)
+    peak = convex.first(lambda u: convex.slope(u, 1) >= 0, 1)
+    if convex(peak[0]) > 0:
         return inf, -inf
-    ends = np.array(negated.searched)
-    last, _ = bisect(lambda u: negated(u) > 0, peak, ends)
-    first_end, last_end = np.where(negated(ends) > 0, last, [low, high])
+    ends = np.array(convex.searched)
+    last, _ = bisect(lambda u: convex(u) > 0, peak, ends)
+    first_end, last_end = np.where(convex(ends) > 0, last, [low, high])
     return float(first_end), float(last_end)

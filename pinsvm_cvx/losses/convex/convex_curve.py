@@ -4,24 +4,27 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import cached_property
-from math import exp, inf, isclose, sqrt
+from math import exp, isclose, sqrt
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pinsvm_cvx.losses.convex.conic import Conic
-from pinsvm_cvx.losses.function import EPS, Array, NotConic
+from pinsvm_cvx.losses.function import EPS, Array, NotConic, between
 from pinsvm_cvx.losses.trees import smooth
-from pinsvm_cvx.losses.trees.curve import Curve, curve_of
-from pinsvm_cvx.losses.trees.expression import Node, U, affine, call, linear, summands, to_cvxpy
+from pinsvm_cvx.losses.trees.curve import Curve
+from pinsvm_cvx.losses.trees.expression import Node, U, affine, call, constant, linear, polynomial, summands, to_cvxpy
 from pinsvm_cvx.losses.trees.roots import grid, sample
-from pinsvm_cvx.losses.trees.smooth import constant, quadratic
+from pinsvm_cvx.losses.trees.smooth import quadratic
+from pinsvm_cvx.losses.trees.splitting import curve_of
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
 _SHARED_WITH_CVXPY = ("variable", "exp", "log", "logistic", "log_sum_exp", "maximum", "minimum", "abs")
+_SIMPLE_POWERS = (-2, -1, -0.5, 0.5, 1.5, 2, 3, 4)
+_LARGEST_EXPONENT = 700  # whose exponential is a float
 
 
 class ConvexCurve(Conic):
@@ -62,18 +65,23 @@ class ConvexCurve(Conic):
 
         entries, stretches, breaks = cp.vec(u, order="F"), self._statement.stretches, self._statement.breaks
         if len(stretches) == 1:
-            return cp.reshape(to_cvxpy(stretches[0][2], entries), u.shape, order="F"), self.within_domain(u)
+            return cp.reshape(to_cvxpy(stretches[0][2], entries), u.shape, order="F"), between(u, *self.domain)
         L, reached, constraints = -self(breaks).sum(), -breaks.sum(), []
         for low, high, tree in stretches:
             share = cp.Variable(u.size)
-            constraints += [share >= low] * (low > -inf) + [share <= high] * (high < inf)
+            constraints += between(share, low, high)
             L, reached = to_cvxpy(tree, share) + L, share + reached
-        if u.is_affine():
-            tie = reached == entries
-        else:  # only a monotone function may be applied to an expression that is not affine
-            least, greatest = self.conjugate().domain
-            tie = reached >= entries if least >= 0 else reached <= entries if greatest <= 0 else reached == entries
-        return cp.reshape(L, u.shape, order="F"), [tie, *constraints]
+        return cp.reshape(L, u.shape, order="F"), [self._tie(reached, entries), *constraints]
+
+    def _tie(self, reached: cp.Expression, u: cp.Expression) -> cp.Constraint:
+        """reached = u. That is not convex unless u is affine, but for a monotone function one side of it is enough."""
+        if not u.is_affine():
+            least_slope, greatest_slope = self.conjugate().domain
+            if least_slope >= 0:
+                return reached >= u
+            if greatest_slope <= 0:
+                return reached <= u
+        return reached == u
 
     def total(self, u: cp.Expression, C: Array) -> tuple[cp.Expression, list[cp.Constraint]]:
         L, constraints = self.elementwise(u)
@@ -99,7 +107,7 @@ def _convex_atoms(tree: Node, low: float, high: float) -> Node:
 def _atoms(node: Node, low: float, high: float) -> Node:
     """The same function between low and high, in the nodes that `to_cvxpy` takes."""
     if (row := quadratic(node)) is not None:
-        return linear([(row[0], Node("power", (U,), 2.0)), (row[1], U)], row[2])
+        return polynomial(*row, "power")
     if node.name == "sum":
         offset, terms = summands(node)
         return linear([(weight, _atoms(term, low, high)) for weight, term in terms], offset)
@@ -120,15 +128,16 @@ def _sign(node: Node, low: float, high: float) -> int:
 
 
 def _power(base: Node, p: float, low: float, high: float) -> Node:
-    """cvxpy's powers are those of a base that is not negative."""
+    """base^p in cvxpy's powers, which are those of a base that is not negative."""
     a, b, c = quadratic(base) or (0, 0, 0)
-    if a > 0 and p >= 0.5 and (least := c - b * b / (4 * a)) >= 0:
+    if a > 0 and p >= 0.5 and (least := c - b * b / (4 * a)) >= 0:  # the base is the square of a Euclidean norm
         norm = Node("norm", (linear([(sqrt(a), U)], b / (2 * sqrt(a))), constant(sqrt(least))), 2.0)
         return norm if p == 0.5 else _power_atom(norm, 2 * p)
     x = _atoms(base, low, high)
     if p > 0 and p % 2 == 0 and affine(x):
         return _power_atom(Node("abs", (x,)), p)
-    if not (sign := _sign(base, low, high)) or (sign < 0 and not p.is_integer()):
+    sign = _sign(base, low, high)
+    if not sign or (sign < 0 and not p.is_integer()):
         raise _not_conic()
     x = linear([(sign, x)])
     x = Node("maximum", (x, constant(0))) if p > 1 else x  # which tells cvxpy that the power rises with it
@@ -137,7 +146,7 @@ def _power(base: Node, p: float, low: float, high: float) -> Node:
 
 def _power_atom(x: Node, p: float) -> Node:
     """A simple power takes a few second-order cones, which more solvers have. Any other takes an exact power cone."""
-    return Node("power" if p in (-2, -1, -0.5, 0.5, 1.5, 2, 3, 4) else "raised", (x,), p)
+    return Node("power" if p in _SIMPLE_POWERS else "raised", (x,), p)
 
 
 def _product(factors: tuple[Node, ...], low: float, high: float) -> Node:
@@ -151,6 +160,6 @@ def _product(factors: tuple[Node, ...], low: float, high: float) -> Node:
             if other.name == "log":
                 return linear([(-ratio, Node("entr", other.args)), (rest, other)])
             z = linear([(1, other.args[0])], rest / ratio)
-            if _sign(z, low, high) > 0 and abs(rest / ratio) < 700:
+            if _sign(z, low, high) > 0 and abs(rest / ratio) < _LARGEST_EXPONENT:
                 return linear([(ratio * exp(-rest / ratio), Node("xexp", (Node("maximum", (z, constant(0))),)))])
     raise _not_conic()

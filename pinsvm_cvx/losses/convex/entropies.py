@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pinsvm_cvx.losses.function import EPS, Array
+from pinsvm_cvx.losses.function import EPS, TINY, Array
 from pinsvm_cvx.losses.trees.expression import Node, U, affine, linear, summands
 
 
@@ -47,7 +47,7 @@ class Entropy(NamedTuple):
         """The values at points of the domain, raised by a bound on their round-off."""
         name, a, b, c, d, e = self
         x = self._x(s)
-        error = 4 * EPS * (x + abs(d / (a * b))) + np.finfo(float).tiny  # of x
+        error = 4 * EPS * (x + abs(d / (a * b))) + TINY  # of x
         log_x = np.log(np.maximum(x, error))
         log_rest = -1.0 if name == "exp" else np.log1p(-np.minimum(x, 1 - error))
         rest = -x if name == "exp" else (1 - x) * log_rest

@@ -1,14 +1,18 @@
-"""Recognising an expression tree as piecewise linear-quadratic."""
+"""Recognising an expression tree as piecewise linear-quadratic.
+
+`trees.splitting` could do this too, but it searches for roots. Here they have a formula, and every fit pays for this.
+A polynomial is the row (a, b, c) of a·u² + b·u + c.
+"""
 
 from itertools import combinations, pairwise
 
 import numpy as np
 
 from pinsvm_cvx.losses.convex import plq
-from pinsvm_cvx.losses.function import EPS, Array
+from pinsvm_cvx.losses.function import EPS, SAME_POINT, Array
 from pinsvm_cvx.losses.trees.expression import Node
 
-Pieces = tuple[Array, Array]  # the breaks, and a row (a, b, c) for each piece that they part
+Pieces = tuple[Array, Array]  # the breaks, and the polynomial of each piece
 
 
 class _NotQuadratic(Exception):
@@ -48,7 +52,7 @@ def _pieces(node: Node) -> Pieces:
 def _distinct(points: list[float]) -> Array:
     """Sorted, and without the slivers that round-off leaves between two copies of a break."""
     ordered = np.sort(points)
-    return ordered[np.diff(ordered, prepend=-np.inf) > 64 * EPS * np.abs(ordered)]
+    return ordered[np.diff(ordered, prepend=-np.inf) > SAME_POINT * np.abs(ordered)]
 
 
 def _insides(breaks: Array) -> Array:
@@ -61,20 +65,21 @@ def _insides(breaks: Array) -> Array:
 
 def _rivals(node: Node, x: Array) -> list[tuple[Array, Array]]:
     """Pairs of polynomials at whose crossings the node changes its formula."""
-    levels = {"abs": [0.0], "huber": [node.data, -node.data] if node.name == "huber" else []}
-    if node.name in levels:
-        return [(x[0], np.array([0, 0, level])) for level in levels[node.name]]
+    if node.name == "abs":
+        return [(x[0], np.zeros(3))]
+    if node.name == "huber":
+        return [(x[0], np.array([0, 0, level])) for level in (node.data, -node.data)]
     return list(combinations(x, 2)) if node.name in ("maximum", "minimum") else []
 
 
 def _crossings(first: Array, second: Array) -> list[float]:
     """Where two polynomials cross or touch."""
     difference = first - second
-    a, b, c = np.where(np.abs(difference) > 64 * EPS * np.abs(first), difference, 0.0)
+    a, b, c = np.where(np.abs(difference) > SAME_POINT * np.abs(first), difference, 0.0)
     if not a:
         return [-c / b] if b else []
     discriminant = b * b - 4 * a * c
-    if discriminant <= 64 * EPS * b * b:
+    if discriminant <= SAME_POINT * b * b:
         return [-b / (2 * a)]  # they cannot be told apart there, so no piece may be sampled at that point
     q = -(b + np.copysign(np.sqrt(discriminant), b)) / 2
     return [q / a, c / q]
@@ -95,6 +100,6 @@ def _polynomial(node: Node, x: Array, u: float) -> Array:
             return np.sign(values[0]) * x[0]
         case "huber" if abs(values[0]) > node.data:
             return 2 * node.data * np.sign(values[0]) * x[0] - [0, 0, node.data**2]
-        case "huber" | "power" if not x[0, 0] and (node.name == "huber" or node.data == 2):
+        case "huber" | "power" if not x[0, 0] and (node.name == "huber" or node.data == 2):  # the square of a line
             return np.convolve(x[0, 1:], x[0, 1:])
     raise _NotQuadratic

@@ -11,13 +11,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinsvm_cvx.losses.function import EPS, Array, ConvexFunction, Interval, Piece
+from pinsvm_cvx.losses.function import SAME_POINT, Array, ConvexFunction, Interval, Piece, between
 from pinsvm_cvx.losses.trees.curve import Curve
-from pinsvm_cvx.losses.trees.expression import U, linear
-from pinsvm_cvx.losses.trees.smooth import raised
+from pinsvm_cvx.losses.trees.expression import polynomial
 
 if TYPE_CHECKING:
     import cvxpy as cp
+
+
+USE_A_DIFFERENCE = "Write it as the difference of two convex losses, first - second, to fit it locally."
+
+# Where two pieces meet, relative to the size of their terms.
+_SAME_VALUE = 1e-9  # which allows for coefficients that were typed with ten digits
+_SAME_SLOPE = 1e-12
 
 
 class Segment(NamedTuple):
@@ -91,7 +97,8 @@ class PLQ(ConvexFunction):
     def __call__(self, u: ArrayLike) -> Array:
         u = np.asarray(u, dtype=float)
         L = np.full(u.shape, self.value)
-        for start, slope, curvature, low, high in self.segments:  # every pass over a million rows counts
+        # Each segment adds its rise. The special cases only save passes over what may be a million rows.
+        for start, slope, curvature, low, high in self.segments:
             if slope or curvature:
                 run = np.asarray((u - start if start else u).clip(low, high))
                 if curvature or slope != 1:
@@ -108,9 +115,10 @@ class PLQ(ConvexFunction):
         below, above = np.searchsorted(self.u, u, "left"), np.searchsorted(self.u, u, "right")
         start = self._starts[below]
         with np.errstate(invalid="ignore"):  # inf·0 arises only at vertices, which are looked up below
-            between = self.s[start] + self.curvatures[below] * (u - self.u[start])
-        low = np.where(below < above, np.r_[self.s, inf][below], between)
-        high = np.where(below < above, self.s[above - 1], between)
+            on_segment = self.s[start] + self.curvatures[below] * (u - self.u[start])
+        is_vertex = below < above
+        low = np.where(is_vertex, np.r_[self.s, inf][below], on_segment)
+        high = np.where(is_vertex, self.s[above - 1], on_segment)
         if self.left == inf:
             low[u == self.u[0]] = -inf
         if self.right == inf:
@@ -161,7 +169,9 @@ class PLQ(ConvexFunction):
         ends = sorted({end for end in (low, high) if isfinite(end)})
         if not ends:
             return self
-        return self.plus(PLQ(ends, np.zeros(len(ends)), inf if low > -inf else 0, inf if high < inf else 0, 0))
+        left, right = inf if low > -inf else 0, inf if high < inf else 0
+        indicator = PLQ(ends, np.zeros(len(ends)), left, right, 0)  # 0 on the interval, and +inf elsewhere
+        return self.plus(indicator)
 
     @cached_property
     def _pieces(self) -> list[Piece]:
@@ -182,7 +192,7 @@ class PLQ(ConvexFunction):
 
     @cached_property
     def curve(self) -> Curve:
-        return Curve([(p.low, p.high, linear([(p.a, raised(U, 2)), (p.b, U)], p.c)) for p in self._pieces])
+        return Curve([(p.low, p.high, polynomial(p.a, p.b, p.c)) for p in self._pieces])
 
     def elementwise(self, u: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
         """The tangent at the centre, plus a kink or a Huber function for each stretch of the graph beyond it."""
@@ -198,12 +208,12 @@ class PLQ(ConvexFunction):
                     L += rise / (2 * width) * cp.huber(run, width) if width else rise * run
             if 0 < ray < inf:
                 L += ray / 2 * cp.square(cp.pos(side * (u - outwards[-1][0])))
-        return L, self.within_domain(u)
+        return L, between(u, *self.domain)
 
     def total(self, u: cp.Expression, C: Array) -> tuple[cp.Expression, list[cp.Constraint]]:
         import cvxpy as cp
 
-        constraints = self.within_domain(u)
+        constraints = between(u, *self.domain)
         if len(self._pieces) > 1 and any(piece.a for piece in self._pieces):
             return self._total_by_segments(u, C)
         if len(self._pieces) > 1:
@@ -218,7 +228,7 @@ class PLQ(ConvexFunction):
         total, reached, constraints = self.value * C.sum(), self.u[self.centre], []
         for _, slope, curvature, low, high in self.segments:
             run = cp.Variable(u.shape)
-            constraints += [run >= low] * (low > -inf) + [run <= high] * (high < inf)
+            constraints += between(run, low, high)
             total = total + slope * (C @ run)
             if curvature:
                 total = total + 0.5 * curvature * cp.sum_squares(cp.multiply(np.sqrt(C), run))
@@ -232,7 +242,7 @@ def _centre(u: Array, s: Array) -> int:
 
 def _difference(x: float, y: float) -> float:
     """x − y, or zero where they differ by round-off alone."""
-    return 0.0 if abs(x - y) <= 64 * EPS * abs(x) else x - y
+    return 0.0 if abs(x - y) <= SAME_POINT * abs(x) else x - y
 
 
 def _numbers(given: ArrayLike, wanted: str) -> Array:
@@ -260,13 +270,15 @@ def from_pieces(breaks: ArrayLike, coefficients: ArrayLike, scale: float = 0.0) 
     pieces = [Piece(*ends, *row) for ends, row in zip(pairwise(np.r_[-inf, breaks, inf]), table, strict=True)]
     for piece in pieces:
         if piece.a < 0:
-            raise ValueError(f"The loss is not convex: a = {piece.a:g} on [{piece.low:g}, {piece.high:g}]. {_WAY}")
+            raise ValueError(
+                f"The loss is not convex: a = {piece.a:g} on [{piece.low:g}, {piece.high:g}]. {USE_A_DIFFERENCE}"
+            )
     vertices = [vertex for before, after in pairwise(pieces) for vertex in _joint(before, after, scale)]
-    L = lambda u: np.polyval(table[np.searchsorted(breaks, u)], u)  # noqa: E731
+
+    def L(u: float) -> Array:
+        return np.polyval(table[np.searchsorted(breaks, u)], u)
+
     return PLQ.through(vertices or [(0.0, pieces[0].b)], 2 * pieces[0].a, 2 * pieces[-1].a, L)
-
-
-_WAY = "Write it as the difference of two convex losses, first - second, to fit it locally."
 
 
 def _joint(before: Piece, after: Piece, scale: float) -> list[tuple[float, float]]:
@@ -274,19 +286,22 @@ def _joint(before: Piece, after: Piece, scale: float) -> list[tuple[float, float
     u = before.high
     terms = np.array([before[2:], after[2:]]) * [u * u, u, 1]
     values = terms.sum(axis=1)
-    if abs(values[1] - values[0]) > 1e-9 * max(np.abs(terms).max(), scale):
+    if abs(values[1] - values[0]) > _SAME_VALUE * max(np.abs(terms).max(), scale):
         raise ValueError(f"The loss is not convex: it jumps from {values[0]:g} to {values[1]:g} at u = {u:g}.")
     s, s_after = before.slope(u), after.slope(u)
-    if abs(s_after - s) <= 1e-12 * max(abs(before.b), abs(after.b), abs(s), scale):
+    if abs(s_after - s) <= _SAME_SLOPE * max(abs(before.b), abs(after.b), abs(s), scale):
         return [(u, s_after if before.a else s)]  # a linear piece keeps exactly one slope
     if s_after < s:
-        raise ValueError(f"The loss is not convex: its slope falls from {s:g} to {s_after:g} at u = {u:g}. {_WAY}")
+        raise ValueError(
+            f"The loss is not convex: its slope falls from {s:g} to {s_after:g} at u = {u:g}. {USE_A_DIFFERENCE}"
+        )
     return [(u, s), (u, s_after)]
 
 
 def from_lines(lines: ArrayLike) -> PLQ:
     """The maximum of lines (slope, intercept)."""
-    table = _numbers(lines, wanted := "lines must be a list of finite (slope, intercept) pairs")
+    wanted = "lines must be a list of finite (slope, intercept) pairs"
+    table = _numbers(lines, wanted)
     if table.ndim != 2 or table.shape[1] != 2 or not len(table) or not np.isfinite(table).all():
         raise ValueError(f"{wanted}, not {lines!r}.")
     envelope: list[tuple[float, float, float]] = []  # slope, intercept, and the u from which it is on top

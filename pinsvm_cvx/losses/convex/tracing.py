@@ -7,8 +7,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from pinsvm_cvx.losses.convex.plq import USE_A_DIFFERENCE
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.losses.trees.expression import RULES, Node, U, linear, nonnegative_args, substitute
+from pinsvm_cvx.losses.trees.expression import RULES, Node, U, constant, linear, nonnegative_args, substitute
 from pinsvm_cvx.runtime.arrays import dense
 from pinsvm_cvx.runtime.cvxpy_internals import AddExpression, AffAtom, AxisAtom, DivExpression, MulExpression
 
@@ -24,7 +25,7 @@ def trace(function: Callable[[cp.Expression], cp.Expression]) -> Node:
         raise TypeError(
             f"from_cvxpy takes a function such as lambda u: cp.logistic(u - 1), not {type(function).__name__}."
         )
-    expression, u = _applied(function, 5)
+    expression, u = _applied(function, 5)  # two lengths, since cp.mean(u) would look like a constant weight at one
     formula = _formula(expression, u)
     if formula != _formula(*_applied(function, 3)):
         raise ValueError(f"{_named(expression)} is not elementwise: it changes with the length of u. {_ELEMENTWISE}")
@@ -77,6 +78,7 @@ def _multiplies_variables(expression: cp.Expression) -> bool:
 
 
 def _why_not_convex(expression: cp.Expression, u: cp.Variable) -> str:
+    """The message for a loss that cvxpy does not take as convex, with three points that refute it if any are found."""
     for step in (1.0, 0.25, 4.0):
         for middle in sorted(np.arange(-8, 9) * step, key=abs):
             u.value = middle + step * np.array([-1, 0, 1, 0, 0])
@@ -85,8 +87,7 @@ def _why_not_convex(expression: cp.Expression, u: cp.Variable) -> str:
             if np.isfinite(L).all() and 2 * L[1] - L[0] - L[2] > 1e-9 * np.abs(L).max():
                 return (
                     f"{_named(expression)} is not convex: L({middle:g}) = {L[1] + 0.0:.4g} lies above the chord from "
-                    f"u = {middle - step:g} to {middle + step:g}. Write it as the difference of two convex "
-                    "losses, first - second, to fit it locally."
+                    f"u = {middle - step:g} to {middle + step:g}. {USE_A_DIFFERENCE}"
                 )
     return (
         f"{_named(expression)} is not convex by cvxpy's rules. If it is convex, use an atom that shows it: "
@@ -117,8 +118,8 @@ def _objects(nodes: list[Node], shape: tuple[int, ...]) -> Array:
     return np.fromiter(nodes, dtype=object, count=len(nodes)).reshape(shape)
 
 
-def _as_array(constant: Any) -> Array:
-    return np.asarray(dense(constant))
+def _as_array(value: Any) -> Array:
+    return np.asarray(dense(value))
 
 
 def _entries(expression: cp.Expression) -> Array:
@@ -128,7 +129,7 @@ def _entries(expression: cp.Expression) -> Array:
         numbers = _as_array(expression.value)
         if np.iscomplexobj(numbers) or not np.isfinite(numbers).all():
             raise ValueError(f"The loss holds a constant that is not a finite real number: {expression}.")
-        return _objects([linear([], number) for number in np.broadcast_to(numbers, shape).flat], shape)
+        return _objects([constant(number) for number in np.broadcast_to(numbers, shape).flat], shape)
     if isinstance(expression, cp.Variable):
         return _objects([Node("variable", (), i) for i in range(expression.size)], shape)
     args = [_entries(arg) for arg in expression.args]
@@ -197,9 +198,9 @@ def node_of(atom: cp.Expression, x: tuple[Node, ...]) -> Node:
 def _power(atom: cp.Expression, x: Node) -> Node:
     """The power that cvxpy solves for: a rational one, and of max(x, 0) where a convex x may be negative."""
     rational = cp.power(atom.args[0], atom.p.value)
-    node = Node("power", (x,), float(getattr(rational, "p_used", None) or rational.p_rational))
+    node = Node("power", (x,), float(rational.p_used))
     if node.data == 1:
         return x
     if nonnegative_args(node) and not (atom.args[0].is_concave() or atom.args[0].is_nonneg()):
-        return node._replace(args=(Node("maximum", (x, linear([]))),))
+        return node._replace(args=(Node("maximum", (x, constant(0))),))
     return node

@@ -1,4 +1,8 @@
-"""Whether a curve is convex, and its split into two convex functions if it is not."""
+"""Whether a curve is convex, and its split into two convex functions if it is not.
+
+For the split, the line is cut into cells, and each gets a parabola that curves at least as much as the curve does
+there. Joined with the curve's upward kinks, they make a convex G for which G − L is convex too, and L = G − (G − L).
+"""
 
 from __future__ import annotations
 
@@ -14,16 +18,19 @@ from pinsvm_cvx.losses.difference import Difference
 from pinsvm_cvx.losses.function import Array, ConvexFunction
 from pinsvm_cvx.losses.trees.curve import Curve, Stretch
 from pinsvm_cvx.losses.trees.enclosures import NOISE, refined
-from pinsvm_cvx.losses.trees.expression import Node, U, linear
+from pinsvm_cvx.losses.trees.expression import Node, U, constant, linear, minus, polynomial
 from pinsvm_cvx.losses.trees.roots import cover, inside, sign_between, sign_changes
-from pinsvm_cvx.losses.trees.smooth import constant, estimate, minus, quadratic, raised
+from pinsvm_cvx.losses.trees.smooth import estimate, quadratic
 
 # A stretch's curvature is rounded up to one of these shares of its peak. More levels give a closer bound and so
 # fewer convex steps, but more pieces in each.
 _LEVELS = np.array([0, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 1])
-_MOST_CELLS = 40
+_MOST_CELLS = 40  # of one stretch. If the levels change more often, one parabola serves for all of it.
 _FARTHEST = 100  # times the distance of the peak. A cell that ended beyond it would ruin a cvxpy solver's scaling.
 _MARGIN = 1.001  # for a peak that lies between two samples
+
+# A curvature has no bound if it is this many times larger very near an end of its stretch, or very far out.
+_GROWTH, _VERY_NEAR, _VERY_FAR = 1.01, 1e-6, 1e6
 
 
 def is_convex(curve: Curve) -> bool:
@@ -38,7 +45,7 @@ def is_convex(curve: Curve) -> bool:
 
 @np.errstate(all="ignore")
 def _curves_upwards(curve: Curve, k: int) -> bool:
-    """Between the samples of stretch k too. Where the bounds cannot decide that, the answer is no."""
+    """Whether stretch k is convex between its samples too. Where the bounds cannot decide that, the answer is no."""
     (low, high, _), curvature = curve.stretches[k], curve.tree(k, 2)
     if not curvature.args:
         return True
@@ -46,7 +53,8 @@ def _curves_upwards(curve: Curve, k: int) -> bool:
     if u is None:
         return False
     u = u[(low < u) & (u < high)]
-    (slopes, slope_errors), (curvatures, errors) = estimate(curve.tree(k, 1), u), estimate(curvature, u)
+    slopes, slope_errors = estimate(curve.tree(k, 1), u)
+    curvatures, errors = estimate(curvature, u)
     # A bend so sharp that its curvature is lost in round-off still shows in the slopes to its two sides.
     steepest_before = np.fmax.accumulate(slopes - NOISE * slope_errors)
     return not (np.any(curvatures < -NOISE * errors) or np.any(slopes + NOISE * slope_errors < steepest_before))
@@ -60,8 +68,9 @@ def function_of(curve: Curve, tree: Node | None = None) -> ConvexFunction | Diff
 @lru_cache(maxsize=64)
 def difference_of(curve: Curve, tree: Node | None = None) -> Difference:
     """The curve as a difference, whose first part is piecewise quadratic wherever the curvature has a bound."""
-    bounds = [_curvature_bound(curve, k) for k in range(len(curve.stretches))]
-    cells = [cell for k, bound in enumerate(bounds) for cell in bound or _convex_stretches(curve, k)]
+    cells = []
+    for k in range(len(curve.stretches)):
+        cells += _curvature_bound(curve, k) or _convex_stretches(curve, k)
     convex = _joined(curve, cells)
     rest = [(low, high, minus(part, curve.tree(_stretch_of(curve, low, high)))) for low, high, part in convex.stretches]
     difference = Difference(_convex(convex), _convex(Curve(rest)), tree)
@@ -70,6 +79,7 @@ def difference_of(curve: Curve, tree: Node | None = None) -> Difference:
 
 
 def _convex(curve: Curve, tree: Node | None = None) -> ConvexFunction:
+    """A curve that is known to be convex, as a PLQ if it is one."""
     rows = [row for _, _, part in curve.stretches if (row := quadratic(part)) is not None]
     if len(rows) < len(curve.stretches) or curve.domain != (-inf, inf):
         return ConvexCurve(curve, tree)
@@ -86,9 +96,10 @@ def _curvature_bound(curve: Curve, k: int) -> list[Stretch]:
     u, curvatures = curve.samples(k, 2)
     peak = curvatures.max(initial=0.0)
     if not peak or np.ptp(curvatures) == 0:
-        return [(low, high, linear([(peak / 2, raised(U, 2))]))]
-    away = (np.minimum(u - low, high - u) > min(1e-6, (high - low) / 4)) & (np.abs(u - np.clip(0, low, high)) < 1e6)
-    if peak == inf or peak > 1.01 * curvatures[away].max(initial=0.0):  # it goes on growing towards an end
+        return [(low, high, polynomial(peak / 2, 0, 0))]
+    is_moderate = np.minimum(u - low, high - u) > min(_VERY_NEAR, (high - low) / 4)
+    is_moderate &= np.abs(u - np.clip(0, low, high)) < _VERY_FAR
+    if peak == inf or peak > _GROWTH * curvatures[is_moderate].max(initial=0.0):
         return []
     levels = _LEVELS[np.searchsorted(_LEVELS, np.maximum(curvatures[1:], curvatures[:-1]) / peak)]
     limit = _FARTHEST * max(1.0, *np.abs(u[curvatures >= peak / 2][[0, -1]]))
@@ -98,11 +109,11 @@ def _curvature_bound(curve: Curve, k: int) -> list[Stretch]:
     if len(changes) > _MOST_CELLS:
         levels, changes = np.ones(1), changes[:0]
     cells = zip(pairwise([low, *u[changes].tolist(), high]), levels[np.r_[0, changes]], strict=True)
-    return [(start, end, linear([(_MARGIN * peak * level / 2, raised(U, 2))])) for (start, end), level in cells]
+    return [(start, end, polynomial(_MARGIN * peak * level / 2, 0, 0)) for (start, end), level in cells]
 
 
 def _convex_stretches(curve: Curve, k: int) -> list[Stretch]:
-    """Stretch k itself where it is convex, and nothing where it is concave."""
+    """Cells for a stretch whose curvature has no bound: its own formula where it is convex, and 0 elsewhere."""
     (low, high, tree), curvature = curve.stretches[k], curve.tree(k, 2)
     ends = [low, *sign_changes(curvature, curve.samples(k, 2)[0]), high]
     return [(a, b, tree if sign_between(curvature, a, b) > 0 else constant(0)) for a, b in pairwise(ends)]
@@ -111,10 +122,15 @@ def _convex_stretches(curve: Curve, k: int) -> list[Stretch]:
 def _joined(curve: Curve, cells: list[Stretch]) -> Curve:
     """Add a line to each cell so that they join with the curve's upward kinks, and touch the curve at u = 0."""
     loose = Curve(cells)
-    u, rises = loose.breaks, dict(zip(curve.breaks, np.maximum(curve.jumps(1), 0), strict=True))
-    values, slopes = ([loose.measure(u, order, side)[0] for side in (-1, 1)] for order in (0, 1))
-    turns = slopes[0] - slopes[1] + np.array([rises.get(x, 0.0) for x in u])
-    steps = values[0] - values[1] - turns * u
+    u = loose.breaks
+    upward_kinks = dict(zip(curve.breaks, np.maximum(curve.jumps(1), 0), strict=True))
+
+    def drops(order: int) -> Array:
+        return loose.measure(u, order, -1)[0] - loose.measure(u, order, 1)[0]
+
+    # By how much the slope b and the intercept c of the added line must change at each break.
+    turns = drops(1) + np.array([upward_kinks.get(x, 0.0) for x in u])
+    steps = drops(0) - turns * u
     origin = 0.0 if curve.domain[0] < 0 < curve.domain[1] else inside(*curve.domain)
     centre = int(np.searchsorted(u, origin, "right"))
 

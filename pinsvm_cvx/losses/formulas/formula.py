@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from math import e, inf, isfinite, log, pi
+from math import e, isfinite, log, pi
 from typing import Any
 
 import numpy as np
@@ -22,15 +22,16 @@ from pinsvm_cvx.losses.formulas.syntax import (
     with_symbols,
 )
 from pinsvm_cvx.losses.function import ConvexFunction
-from pinsvm_cvx.losses.trees import smooth
-from pinsvm_cvx.losses.trees.curve import Curve, curve_of, is_singular_at_zero
-from pinsvm_cvx.losses.trees.expression import Node, U, linear, summands
+from pinsvm_cvx.losses.trees.curve import Curve
+from pinsvm_cvx.losses.trees.expression import Node, U, as_constant, constant, linear, minus, negated, nodes, summands
 from pinsvm_cvx.losses.trees.roots import inside, sign_between
-from pinsvm_cvx.losses.trees.smooth import apply, as_constant, constant, minus, product, raised
+from pinsvm_cvx.losses.trees.smooth import apply, product, raised
+from pinsvm_cvx.losses.trees.splitting import curve_of, is_singular_at_zero
 from pinsvm_cvx.runtime.arguments import number
 
 CONSTANTS = {"pi": pi, "π": pi, "e": e}
 VARIABLE = Term("symbol", (), "u")
+_BESIDE = 1e-11  # a relative distance from a break that is well beyond its round-off
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Formula:
         return function_of(curve, tree)
 
     def tree(self, u: Node = U) -> Node:
-        """The expression with the parameters' values in it."""
+        """The expression with the parameters' values in it. Given a constant for u, it is evaluated there."""
         return self._node(self.term, u)
 
     def _node(self, term: Term, u: Node) -> Node:
@@ -99,12 +100,13 @@ class Formula:
             settings = self.parameters | ({} if u == U else {"u": u.data[0]})
             where = ", ".join(f"{name} = {x:.6g}" for name, x in settings.items())
             advice = "" if u == U else " A formula must be finite for every u: use abs, max or pieces."
-            raise error_at(self.text, term.place, f"this is not a finite number{' for ' * bool(where)}{where}.{advice}")
+            reason = f"this is not a finite number for {where}." if where else "this is not a finite number."
+            raise error_at(self.text, term.place, reason + advice)
         return node
 
     def _check_defined(self, curve: Curve) -> None:
         for low, high, tree in curve.stretches:
-            for node in smooth.nodes(tree):
+            for node in nodes(tree):
                 numbers = (node.data[0], *node.data[1]) if node.name == "sum" else ()
                 needs_sign = is_singular_at_zero(node) and not (node.name == "raised" and node.data.is_integer())
                 if not all(map(isfinite, numbers)) or (needs_sign and sign_between(node.args[0], low, high) < 0):
@@ -115,8 +117,10 @@ class Formula:
         for u, before, after in zip(curve.breaks, left, right, strict=True):
             if not (isfinite(before) and isfinite(after)):
                 self._refuse(u, "is not finite")
-        for side in (-1, 1):  # a rounded break misses a pole, and leaves a slope that is only very large
-            at, beside = (curve.slope(curve.breaks * (1 + side * d * np.sign(curve.breaks)), side) for d in (0, 1e-11))
+        for side in (-1, 1):
+            # A rounded break misses a pole, and leaves a slope that is finite but far steeper than just beside it.
+            at = curve.slope(curve.breaks, side)
+            beside = curve.slope(curve.breaks + side * _BESIDE * np.abs(curve.breaks), side)
             for u in curve.breaks[~np.isfinite(at) | (np.abs(at) > 4 * np.abs(beside) + 1e3 * curve.scale)]:
                 raise FormulaError(
                     f"The formula has an infinite slope at u = {u:.10g}, so no convex function bounds it there. "
@@ -134,21 +138,28 @@ class Formula:
 
     def of(self, a: float, b: float) -> Formula:
         """The formula of a·u + b."""
-        line = {1.0: VARIABLE, -1.0: Term("negative", (VARIABLE,))}.get(a) or Term("*", (number_term(a), VARIABLE))
-        line = Term("+" if b > 0 else "-", (line, number_term(abs(b)))) if b else line
+        if abs(a) != 1:
+            line = Term("*", (number_term(a), VARIABLE))
+        else:
+            line = VARIABLE if a > 0 else Term("negative", (VARIABLE,))
+        if b:
+            line = Term("+" if b > 0 else "-", (line, number_term(abs(b))))
         return replace(self, term=with_symbols(self.term, {"u": line}))
 
     def times(self, factor: float) -> Formula:
         return replace(self, term=Term("*", (number_term(factor), self.term)))
 
     def joined(self, operator: str, other: Formula) -> Formula:
-        """The sum or difference. A name to which the two give different values gives way to those numbers."""
-        first, second = (
-            self.keeping(self.parameters | other.parameters),
-            other.keeping(other.parameters | self.parameters),
-        )
+        """The sum or difference. A parameter is replaced by its number if the other gives its name another value."""
+        first = self.keeping(self.parameters | other._values())
+        second = other.keeping(other.parameters | self._values())
         term = Term(operator, (first.term, second.term))
         return Formula(term, first.parameters | second.parameters, "", self.is_printed or other.is_printed)
+
+    def _values(self) -> dict[str, float]:
+        """The value of each name that it uses: a parameter, or else a constant such as e."""
+        named = {term.data for term in terms(self.term) if term.name == "symbol"}
+        return {name: x for name, x in CONSTANTS.items() if name in named} | self.parameters
 
     def keeping(self, values: Mapping[str, Any]) -> Formula:
         """The formula in which only parameters with these names and values stay symbols."""
@@ -169,7 +180,7 @@ def _operation(term: Term, x: list[Node]) -> Node:
         case "-":
             return minus(*x)
         case "negative":
-            return linear([(-1, x[0])])
+            return negated(x[0])
         case "*":
             return product(*x)
         case "/":
@@ -188,11 +199,13 @@ def _operation(term: Term, x: list[Node]) -> Node:
         case "abs":
             return Node("abs", (x[0],)) if (level := as_constant(x[0])) is None else constant(abs(level))
         case "sign":
-            return minus(_step(x[0]), _step(linear([(-1, x[0])])))
+            return minus(_step(x[0]), _step(negated(x[0])))
         case "sqrt":
             return _power(x[0], 0.5)
-        case "log" | "log2" | "log10":
-            return linear([(1 / log(int(term.name[3:])) if term.name[3:] else 1, _log(x[0]))])
+        case "log":
+            return _log(x[0])
+        case "log2" | "log10":
+            return linear([(1 / log(2 if term.name == "log2" else 10), _log(x[0]))])
         case "log1p":
             return _log(linear([(1, x[0])], 1))
         case "expm1":
@@ -202,7 +215,7 @@ def _operation(term: Term, x: list[Node]) -> Node:
         case "tanh":
             return linear([(2, apply("sigmoid", linear([(2, x[0])])))], -1)
         case "cosh" | "sinh":
-            falling = apply("exp", linear([(-1, x[0])]))
+            falling = apply("exp", negated(x[0]))
             return linear([(0.5, apply("exp", x[0])), (0.5 if term.name == "cosh" else -0.5, falling)])
     return apply(term.name, x[0])
 
@@ -224,7 +237,7 @@ def _extreme(name: str, x: list[Node]) -> Node:
     numbers = [level for level in map(as_constant, x) if level is not None]
     if len(numbers) < len(x):
         return Node(name, tuple(x))
-    return constant(max(numbers, default=-inf) if name == "maximum" else min(numbers, default=inf))
+    return constant(max(numbers) if name == "maximum" else min(numbers))
 
 
 def _log(x: Node) -> Node:
@@ -234,4 +247,7 @@ def _log(x: Node) -> Node:
         return apply("log", x)
     exponents = [linear([(1, node.args[0])], log(weight)) for weight, node in weighted]
     rest = Node("log_sum_exp", tuple(exponents)) if len(exponents) > 1 else exponents[0]
-    return linear([(1, apply("logistic", linear([(1, rest)], -log(offset))))], log(offset)) if offset else rest
+    if not offset:
+        return rest
+    # log(c + exp(t)) = log c + log(1 + exp(t − log c))
+    return linear([(1, apply("logistic", linear([(1, rest)], -log(offset))))], log(offset))

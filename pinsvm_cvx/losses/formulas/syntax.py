@@ -11,7 +11,9 @@ from typing import Any, NamedTuple, NoReturn
 
 from pinsvm_cvx.reporting.escaping import terminal_text
 
-MOST_CHARACTERS, MOST_DEPTH = 2000, 25
+# Trees are walked by recursion and their derivatives grow fast, so a formula's size is limited.
+MOST_CHARACTERS, MOST_DEPTH, MOST_OPERATIONS = 2000, 25, 100
+_QUOTED = 60  # characters to each side of an error's place
 FUNCTIONS = (
     *("abs", "atan", "cos", "cosh", "erf", "exp", "expm1", "log", "log1p", "log2", "log10", "max", "min", "pos"),
     *("sigmoid", "sign", "sin", "sinh", "softplus", "sqrt", "tanh"),
@@ -22,7 +24,10 @@ _SYNONYMS = {"ln": "log", "arctan": "atan", "maximum": "max", "minimum": "min", 
 _SPELLINGS = {"**": "^", "−": "-", "–": "-", "·": "*", "×": "*", "≤": "<=", "≥": ">=", "&": "and", "[": "(", "]": ")"}
 _KEYWORDS = ("if", "else", "and", "or", "True")
 _TOKEN = re.compile(
-    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<sign>\*\*|[<>=!]=|[²³])|(?P<name>[^\W\d²³][^\W²³]*)|\S"
+    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
+    r"|(?P<sign>\*\*|[<>=!]=|[²³])"
+    r"|(?P<name>[^\W\d²³][^\W²³]*)"
+    r"|\S"  # any other character is a sign
 )
 
 
@@ -68,8 +73,8 @@ def normal_name(name: str) -> str:
 def error_at(text: str, place: tuple[int, int], reason: str) -> FormulaError:
     """An error in one line, which quotes the formula with the place marked."""
     start, end = place
-    before = text[:start] if start <= 60 else "…" + text[start - 60 : start]
-    after = text[end:] if len(text) - end <= 60 else text[end : end + 60] + "…"
+    before = text[:start] if start <= _QUOTED else "…" + text[start - _QUOTED : start]
+    after = text[end:] if len(text) - end <= _QUOTED else text[end : end + _QUOTED] + "…"
     marked = terminal_text(" ".join(f"{before}»{text[start:end]}«{after}".split()))
     return FormulaError(f"In the formula {marked}, at column {start + 1}: {reason}")
 
@@ -93,11 +98,10 @@ class _Parser:
 
     def __init__(self, text: str) -> None:
         self.text, self.position, self.depth = text, 0, 0
-        self.tokens = [
-            _Token("sign" if match[0] in _KEYWORDS else match.lastgroup or "sign", word, match.span())
-            for match in _TOKEN.finditer(text)
-            for word in [_SPELLINGS.get(match[0], match[0])]
-        ]
+        self.tokens = []
+        for match in _TOKEN.finditer(text):
+            kind = "sign" if match[0] in _KEYWORDS else match.lastgroup or "sign"
+            self.tokens.append(_Token(kind, _SPELLINGS.get(match[0], match[0]), match.span()))
         self.tokens.append(_Token("end", "", (len(text), len(text))))
 
     @property
@@ -131,8 +135,8 @@ class _Parser:
             self.check_kind(arg, is_condition=name in ("and", "or") or (name == "if" and k == 0))
         start = min(arg.place[0] for arg in args) if start is None else start
         term = Term(name, args, None, (start, self.tokens[self.position - 1].place[1]))
-        if _height(term) > 4 * MOST_DEPTH:
-            self.fail(term.place, f"more than {4 * MOST_DEPTH} operations follow one another.")
+        if _height(term) > MOST_OPERATIONS:
+            self.fail(term.place, f"more than {MOST_OPERATIONS} operations follow one another.")
         return term
 
     def check_kind(self, term: Term, is_condition: bool) -> None:
@@ -174,11 +178,14 @@ class _Parser:
         return self.chain(lambda: self.chain(self.comparison, "and"), "or")
 
     def comparison(self) -> Term:
+        """a > b is stored as b < a, and a < b < c as a < b and b < c."""
         left, found = self.sum(), None
         while sign := self.take("<", "<=", ">", ">="):
             right = self.sum()
-            one = self.joined(sign.replace(">", "<"), *((left, right) if "<" in sign else (right, left)))
-            left, found = right, self.joined("and", found, one) if found else one
+            lesser, greater = (left, right) if "<" in sign else (right, left)
+            link = self.joined(sign.replace(">", "<"), lesser, greater)
+            found = self.joined("and", found, link) if found else link
+            left = right
         return found or left
 
     def sum(self) -> Term:
@@ -228,19 +235,22 @@ class _Parser:
             args.append(self.nested(read))
         self.expect(")", f"the ) that closes {name}(")
         if name == "piecewise":
-            if args[-1].args[1].name != "true":
-                self.fail(
-                    args[-1].args[1].place, "the last piece must have the condition True, so that every u has one."
-                )
-            term = args[-1].args[0]
-            for case in args[-2::-1]:
-                term = self.joined("if", *case.args[::-1], term)
-            return term
+            return self.chosen_by_cases(args)
         count = {"where": 3, "max": max(2, len(args)), "min": max(2, len(args))}.get(name, 1)
         if len(args) != count:
             wanted = {1: "one argument", 2: "two arguments or more", 3: "a condition and two values"}[count]
             self.fail(place, f"{name} takes {wanted}.")
         return self.joined("if" if name == "where" else name, *args, start=place[0])
+
+    def chosen_by_cases(self, cases: list[Term]) -> Term:
+        """Piecewise(...) as nested "if" terms."""
+        term, condition = cases[-1].args
+        if condition.name != "true":
+            self.fail(condition.place, "the last piece must have the condition True, so that every u has one.")
+        for case in reversed(cases[:-1]):
+            value, condition = case.args
+            term = self.joined("if", condition, value, term)
+        return term
 
     def case(self) -> Term:
         wanted = "a pair (value, condition)"

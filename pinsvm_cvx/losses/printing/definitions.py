@@ -11,8 +11,7 @@ from pinsvm_cvx.losses.formulas.formula import Formula
 from pinsvm_cvx.losses.function import ConvexFunction, Interval, Piece
 from pinsvm_cvx.losses.printing import typesetting
 from pinsvm_cvx.losses.printing.notation import Notation
-from pinsvm_cvx.losses.trees.expression import Node, linear
-from pinsvm_cvx.losses.trees.smooth import nodes
+from pinsvm_cvx.losses.trees.expression import Node, linear, nodes
 
 _Part = tuple[ConvexFunction, str, str]  # a function that a formula refers to, its symbol and its variable
 
@@ -46,6 +45,8 @@ def describe(piece: Piece, variable: str = "u") -> str:
 
 
 def _definition(function: ConvexFunction | Difference, symbol: str, x: str, write: Notation, parts: list[_Part]) -> str:
+    """The definition of symbol(x). Each function that it refers to is named g1, g2, … and added to `parts`."""
+
     def named(part: ConvexFunction, variable: str = x) -> str:
         parts.append((part, write.pick(f"g{len(parts) + 1}", f"g_{{{len(parts) + 1}}}"), variable))
         return parts[-1][1]
@@ -75,7 +76,7 @@ def _definition(function: ConvexFunction | Difference, symbol: str, x: str, writ
         body = write.pick(f"sup over {over} of [{inner}]", rf"\sup\limits_{{{over}}} \left[{inner}\right]")
         cases = [(body, write.interval(function.domain, x))]
     if function.domain != (-inf, inf):
-        cases.append((write["inf"], write.pick("otherwise", r"\text{otherwise}")))
+        cases.append((write["inf"], write["otherwise"]))
     return _cases(f"{symbol}({x}) = ", cases, write)
 
 

@@ -17,6 +17,7 @@ _SYMBOLS = {
     "(": ("(", r"\left("),
     ")": (")", r"\right)"),
     "inf": ("+∞", r"+\infty"),
+    "otherwise": ("otherwise", r"\text{otherwise}"),
 }
 # Each rule of an expression: {x} is the list of arguments, and {0} and {1} are arguments in brackets if need be.
 _RULES = {
@@ -40,13 +41,15 @@ _RULES = {
 }
 
 
-def _limit(end: float) -> float:
-    """A slope that tends to 0 is estimated from within, as a number like 1e-150."""
+def as_limit(end: float) -> float:
+    """The end of a conjugate's domain as it is printed. A slope that tends to 0 is estimated as some 1e-150."""
     return end if abs(end) > 1e-70 else 0.0
 
 
 @dataclass(frozen=True)
 class Notation:
+    """A writer of plain text or of LaTeX. Indexing it gives a symbol, as in write["<="]."""
+
     latex: bool
 
     def pick(self, text: str, latex: str) -> str:
@@ -71,26 +74,37 @@ class Notation:
         """Σ weight·term, where the empty term is 1."""
         text = ""
         for weight, term in terms:
-            if weight:
-                size = self.number(abs(weight))
-                size = f"({size})" if term and "/" in size else size
-                body = term if term and size == "1" else self["times"].join(filter(None, (size, term)))
-                sign = self["-"] if weight < 0 else "+"
-                text += f" {sign} {body}" if text else sign.strip("+") + body
+            if not weight:
+                continue
+            body = self._multiple(abs(weight), term)
+            sign = self["-"] if weight < 0 else "+"
+            text += f" {sign} {body}" if text else sign.strip("+") + body
         return text or "0"
+
+    def _multiple(self, factor: float, term: str) -> str:
+        size = self.number(factor)
+        if not term:
+            return size
+        if size == "1":
+            return term
+        return (f"({size})" if "/" in size else size) + self["times"] + term
 
     def power(self, base: str, p: float) -> str:
         exponent = self.number(p)
         if self.latex:
             return f"{base}^{{{exponent}}}".replace(r"\tfrac", r"\frac")
-        return f"{base}²" if p == 2 else f"{base}^({exponent})" if "/" in exponent or p < 0 else f"{base}^{exponent}"
+        if p == 2:
+            return f"{base}²"
+        return f"{base}^({exponent})" if "/" in exponent or p < 0 else f"{base}^{exponent}"
 
     def interval(self, ends: Interval, variable: str, unit: str = "") -> str:
         """The condition low·unit ≤ variable ≤ high·unit; empty for the whole line."""
-        low, high = (self.sum([(_limit(end), unit)]) if abs(end) < inf else "" for end in ends)
+        low, high = (self.sum([(as_limit(end), unit)]) if abs(end) < inf else "" for end in ends)
         if low and high:
             return f"{variable} = {low}" if ends[0] == ends[1] else f"{low} {self['<=']} {variable} {self['<=']} {high}"
-        return f"{variable} {self['>=']} {low}" if low else f"{variable} {self['<=']} {high}" if high else ""
+        if low:
+            return f"{variable} {self['>=']} {low}"
+        return f"{variable} {self['<=']} {high}" if high else ""
 
     def bracketed(self, node: Node, variable: str) -> str:
         text = self.expression(node, variable)

@@ -17,12 +17,14 @@ from pinsvm_cvx.losses.convex.conic import Conic, Conjugate
 from pinsvm_cvx.losses.difference import Difference
 from pinsvm_cvx.losses.formulas.syntax import Term
 from pinsvm_cvx.losses.function import ConvexFunction, Interval
+from pinsvm_cvx.losses.printing.notation import as_limit
 from pinsvm_cvx.losses.trees.expression import Node, affine, summands
 from pinsvm_cvx.losses.trees.roots import grid, roots
 from pinsvm_cvx.losses.trees.smooth import derivative
 
 Case = tuple[sp.Expr, Interval]  # a formula, and the interval on which it holds
 _LARGEST_EXACT_POWER = 64  # SymPy multiplies out (2·u)^p
+_MOST_OPERATIONS = 60  # of a slope that is to be inverted; SymPy may take minutes over a longer one
 
 
 def _power(base: sp.Expr, p: sp.Expr) -> sp.Expr:
@@ -68,9 +70,9 @@ def real(name: str) -> sp.Symbol:
 
 def exact(x: float) -> sp.Expr:
     """A short fraction, or one times log 2, if x is that up to round-off; or else x itself."""
-    for unit in (sp.Integer(1), sp.log(2)):
+    for unit, largest in ((sp.Integer(1), 1e15), (sp.log(2), 100)):  # above that, any x is near some such fraction
         ratio = Fraction(x / float(unit)).limit_denominator(10_000)
-        if isclose(ratio * float(unit), x, rel_tol=1e-14) and abs(x) < (1e15 if unit == 1 else 100):
+        if isclose(ratio * float(unit), x, rel_tol=1e-14) and abs(x) < largest:
             return sp.Rational(ratio) * unit
     return sp.Float(x)
 
@@ -79,7 +81,9 @@ def of_term(term: Term, parameters: dict[str, float]) -> sp.Expr:
     if term.name == "number":
         return exact(term.data)
     if term.name == "symbol":
-        return real(term.data) if term.data in ("u", *parameters) else sp.E if term.data == "e" else sp.pi
+        if term.data == "u" or term.data in parameters:
+            return real(term.data)
+        return sp.E if term.data == "e" else sp.pi
     return _OPERATIONS[term.name](*(of_term(arg, parameters) for arg in term.args))
 
 
@@ -122,7 +126,7 @@ def conjugate_cases(L: Conic, s: sp.Symbol) -> list[Case]:
     A kink or an end of the domain gives a line, and a curved stretch gives s·u − L(u) at the u where L′(u) = s.
     """
     curve, cases = L.curve, list[Case]()
-    least, greatest = (end if abs(end) > 1e-70 else 0.0 for end in L.conjugate().domain)  # limits found from within
+    least, greatest = map(as_limit, L.conjugate().domain)
     corners = {*curve.kinks.tolist(), *filter(isfinite, L.domain)}
 
     def corner(u: float) -> None:
@@ -155,7 +159,7 @@ def _conjugate_of_stretch(L: Conic, tree: Node, low: float, high: float, s: sp.S
         g = of_node(tree, u)
     except ValueError:  # it holds a conjugate without a closed form
         return None
-    points = grid(low, high)
+    points = grid(low, high)  # the candidates are tried at four points inside the stretch, near its end nearest to 0
     points = points[np.abs(points - np.clip(0, low, high)) < 4]
     points = np.linspace(points[0], points[-1], 9)[[1, 3, 5, 7]]
     slopes = L.curve.slope(points)
@@ -189,8 +193,9 @@ def _solutions(left: sp.Expr, right: sp.Expr, u: sp.Symbol) -> Iterator[sp.Expr]
 
 def _by_substitution(left: sp.Expr, right: sp.Expr, u: sp.Symbol) -> Iterator[sp.Expr]:
     """Where u stands in several places: an equation that is at most quadratic in u or in exp(k·u), once squared."""
-    z, rates = sp.Dummy("z", positive=True), {sp.diff(power.args[0], u) for power in left.atoms(sp.exp) if power.has(u)}
-    if any(rate.has(u) or not rate.is_Rational for rate in rates) or sp.count_ops(left) > 60:
+    z = sp.Dummy("z", positive=True)
+    rates = {sp.diff(power.args[0], u) for power in left.atoms(sp.exp) if power.has(u)}
+    if any(rate.has(u) or not rate.is_Rational for rate in rates) or sp.count_ops(left) > _MOST_OPERATIONS:
         return
     rate = sp.gcd(list(rates)) if rates else None
     if rate and max(abs(each / rate) for each in rates) > 2:
@@ -201,11 +206,16 @@ def _by_substitution(left: sp.Expr, right: sp.Expr, u: sp.Symbol) -> Iterator[sp
         if top.is_polynomial(z) and all(abs(p.exp) <= 4 for p in top.atoms(sp.Pow) if p.has(z)):
             polynomial = sp.Poly(top, z).terms_gcd()[1]
             if polynomial.degree() <= 2:
-                a, b, c = ([0, 0, *polynomial.all_coeffs()])[-3:]
-                root = sp.sqrt(sp.factor(b * b - 4 * a * c)).replace(sp.Abs, lambda x: x)  # both signs are tried
-                for value in [(root - b) / (2 * a), (-root - b) / (2 * a)] if a else [-c / b] if b else []:
+                for value in _quadratic_roots(*[0, 0, *polynomial.all_coeffs()][-3:]):
                     yield sp.log(value) / rate if rate else value
                 return
+
+
+def _quadratic_roots(a: sp.Expr, b: sp.Expr, c: sp.Expr) -> list[sp.Expr]:
+    if not a:
+        return [-c / b] if b else []
+    root = sp.sqrt(sp.factor(b * b - 4 * a * c)).replace(sp.Abs, lambda x: x)  # both signs are tried anyway
+    return [(root - b) / (2 * a), (-root - b) / (2 * a)]
 
 
 def _tidy(body: sp.Expr, s: sp.Symbol, slope: float) -> sp.Expr:

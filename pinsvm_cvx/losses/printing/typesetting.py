@@ -11,12 +11,14 @@ _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
     "omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
 )
-GREEK = {
-    name: unicodedata.lookup(
-        f"GREEK {'SMALL' if name.islower() else 'CAPITAL'} LETTER {name.upper().replace('MBD', 'MD')}"
-    )
-    for name in _GREEK.split()
-}
+
+
+def _greek_letter(name: str) -> str:
+    spelt = name.upper().replace("LAMBDA", "LAMDA")  # as Unicode has it
+    return unicodedata.lookup(f"GREEK {'SMALL' if name.islower() else 'CAPITAL'} LETTER {spelt}")
+
+
+GREEK = {name: _greek_letter(name) for name in _GREEK.split()}
 _LETTERS = {spelling: name for name, letter in GREEK.items() for spelling in (name, letter)}
 _LETTERS |= {"lam": "lambda", "eps": "epsilon"}
 _PRECEDENCE = {"if": 0, "or": 1, "and": 2, "<": 3, "<=": 3, "+": 4, "-": 4, "*": 5, "/": 5, "negative": 5, "^": 6}
@@ -44,15 +46,16 @@ def symbol(name: str, write: Notation) -> str:
 def cases(term: Term, write: Notation) -> list[tuple[str, str]]:
     """Each piece with its condition, in the order in which they are tried."""
     if term.name != "if":
-        return [(written(term, write), write.pick("otherwise", r"\text{otherwise}"))]
+        return [(written(term, write), write["otherwise"])]
     return [(written(term.args[1], write), written(term.args[0], write)), *cases(term.args[2], write)]
 
 
 def written(term: Term, write: Notation, least: int = 0) -> str:
     """The term, in brackets if it binds less tightly than `least`."""
     body = _body(term, write)
-    is_plain_number = term.name != "number" or re.fullmatch(r"[\d.]+", body)
-    precedence = _PRECEDENCE.get(term.name, _TIGHTEST) if is_plain_number else _PRECEDENCE["*"]
+    precedence = _PRECEDENCE.get(term.name, _TIGHTEST)
+    if term.name == "number" and not re.fullmatch(r"[\d.]+", body):  # it is written as 1/3 or 2·10⁻⁹
+        precedence = _PRECEDENCE["*"]
     return write["("] + body + write[")"] if precedence < least else body
 
 

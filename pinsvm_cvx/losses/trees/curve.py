@@ -1,26 +1,27 @@
-"""A function of u as smooth formulas between breaks, and the splitting of an expression tree into one."""
+"""A function of u as smooth formulas between breaks. `splitting` makes one from an expression tree."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, reduce
-from itertools import combinations, pairwise
+from functools import cached_property
 from math import inf, nan
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pinsvm_cvx.losses.function import EPS, Array, Interval
+from pinsvm_cvx.losses.function import SAME_POINT, Array, Interval
 from pinsvm_cvx.losses.trees import smooth
-from pinsvm_cvx.losses.trees.expression import Node, U, affine, linear, substitute, summands
-from pinsvm_cvx.losses.trees.radicals import power_between
-from pinsvm_cvx.losses.trees.roots import MOST_BREAKS, TOO_MANY, grid, inside, landmarks, roots, sample, sign_between
-from pinsvm_cvx.losses.trees.smooth import apply, constant, derivative, minus, product, raised
+from pinsvm_cvx.losses.trees.expression import (
+    Node,
+)
+from pinsvm_cvx.losses.trees.roots import grid, inside, landmarks, sample
+from pinsvm_cvx.losses.trees.smooth import derivative
 
 _ACCURACIES = (smooth.ACCURACY, smooth.ACCURACY, 1e-8)  # of values, slopes and curvatures
 _BLOCK = 8192  # entries whose intermediate results stay in the processor's cache
 _MOST_TURNS = 16  # peaks and dips of one stretch that are sampled more closely
+_POINTS_AT_A_TURN = 32
 _LARGEST_ROUND_OFF = 1e-6  # relative. A greater error comes from a singularity, and must not excuse a jump.
 
 Stretch = tuple[float, float, Node]  # a smooth tree, and the ends between which it holds
@@ -48,8 +49,10 @@ class Curve:
                     rises = np.sign(np.diff(values))
                     turns = np.flatnonzero(rises[:-1] * rises[1:] < 0)
                     depths = np.abs(values[turns] + values[turns + 2] - 2 * values[turns + 1])
-                if len(turns := turns[np.argsort(-depths)[:_MOST_TURNS]]):
-                    u, values = sample(tree, np.union1d(u, np.linspace(u[turns], u[turns + 2], 32)))
+                deepest = turns[np.argsort(-depths)[:_MOST_TURNS]]
+                if len(deepest):
+                    closer = np.linspace(u[deepest], u[deepest + 2], _POINTS_AT_A_TURN)
+                    u, values = sample(tree, np.union1d(u, closer))
             self._samples[k, order] = u, values
         return self._samples[k, order]
 
@@ -64,12 +67,16 @@ class Curve:
 
     @cached_property
     def scale(self) -> float:
-        """How much the function changes over a margin of 1. Errors are measured against it where the value is less."""
+        """How much the function changes between 0 and ±1, or further out if it is flat there.
+
+        The error of a value that is smaller than this is measured against this.
+        """
         u = np.clip([0.0, 1, -1, 2, -2, 10, -10], *self.domain)
         values, errors = self._estimate(u, 0, 1)
         with np.errstate(invalid="ignore"):
             changes = np.abs(values - values[0])
-        return float(next(iter(changes[changes > 1e3 * (errors + errors[0])]), 1.0))
+        clear = changes[changes > 1e3 * (errors + errors[0])]  # those that have three digits
+        return float(clear[0]) if len(clear) else 1.0
 
     def _estimate(self, u: Array, order: int, side: int) -> tuple[Array, Array]:
         """As `measure`, in floating point alone."""
@@ -79,6 +86,7 @@ class Curve:
         return values, errors
 
     def _places(self, u: Array, side: int) -> Iterator[tuple[int, Array | slice]]:
+        """The number of each stretch that holds some of the points u, with the indices of those points."""
         if len(self.stretches) == 1:
             yield 0, slice(None)
             return
@@ -123,7 +131,7 @@ class Curve:
         with np.errstate(invalid="ignore"):
             # A break is itself rounded, which moves the two sides apart by their next derivatives.
             steepness = sum(np.abs(self.measure(self.breaks, order + 1, side)[0]) for side in (-1, 1))
-            moved = 64 * EPS * np.abs(self.breaks) * np.nan_to_num(steepness, posinf=0)
+            moved = SAME_POINT * np.abs(self.breaks) * np.nan_to_num(steepness, posinf=0)
             size = np.maximum(np.abs(left), self.scale)
             # It was found in floating point, so further digits of the two sides do not bring them closer.
             rough = sum(self._estimate(self.breaks, order, side)[1] for side in (-1, 1))
@@ -135,122 +143,3 @@ class Curve:
     def kinks(self) -> Array:
         """The points at which the slope jumps."""
         return self.breaks[self.jumps(1) != 0]
-
-
-def curve_of(tree: Node, low: float = -inf, high: float = inf) -> Curve:
-    """Split a tree at its kinks. On each stretch like terms are gathered, so that they cancel exactly."""
-    return Curve(split(tree, low, high))
-
-
-def split(node: Node, low: float, high: float) -> list[Stretch]:
-    """The stretches between low and high on each of which the node is one smooth formula."""
-    if node.name == "variable":
-        return [(low, high, node)]
-    inner = [split(arg, low, high) for arg in node.args]
-    stretches: list[Stretch] = []
-    for start, end in _intervals(low, high, [end for arg in inner for _, end, _ in arg]):
-        x = [next(tree for _, last, tree in arg if last >= inside(start, end)) for arg in inner]
-        switches = _switches(node, x)
-        singular = roots(x[0], start, end, touching=True) if is_singular_at_zero(node) else []
-        for a, b in _intervals(start, end, [*singular, *(u for s in switches for u in roots(s, start, end))]):
-            tree = _branch(node, x, [sign_between(switch, a, b) for switch in switches])
-            is_root = tree.name == "raised" == node.name and not tree.data.is_integer()
-            for first, last, part in power_between(tree.args[0], tree.data, a, b) if is_root else [(a, b, tree)]:
-                joins = stretches and stretches[-1][2] == part and not (first in singular or _is_singular(part, first))
-                stretches.append((stretches.pop()[0] if joins else first, last, part))
-        if len(stretches) > MOST_BREAKS:
-            raise ValueError(TOO_MANY)
-    return stretches
-
-
-def _intervals(low: float, high: float, breaks: list[float]) -> Iterator[Interval]:
-    """The intervals between the breaks, without the slivers that round-off leaves between two copies of one."""
-    ends = [low]
-    for u in sorted(breaks):
-        if min(u - ends[-1], high - u) > 64 * EPS * abs(u) and u < high:
-            ends.append(float(u))
-    return pairwise([*ends, high])
-
-
-def is_singular_at_zero(node: Node) -> bool:
-    return node.name == "log" or (node.name == "raised" and (node.data < 0 or not node.data.is_integer()))
-
-
-def _is_singular(tree: Node, u: float) -> bool:
-    """Whether a root, a logarithm or a quotient in the tree meets 0 at u, as in the kink of √(u²)."""
-    arguments = (node.args[0] for node in smooth.nodes(tree) if is_singular_at_zero(node))
-    return any(not sample(x, np.array([u]))[1].all() for x in arguments)
-
-
-def _switches(node: Node, x: list[Node]) -> list[Node]:
-    """Expressions at whose changes of sign the node changes its formula."""
-    match node.name:
-        case "maximum" | "minimum":
-            return [_cancelled(minus(first, second)) for first, second in combinations(x, 2)]
-        case "abs" | "if_positive":
-            return x[:1]
-        case "norm":
-            return x
-        case "huber":
-            return [linear([(1, x[0])], level) for level in (-node.data, node.data)]
-        case "call":
-            return [linear([(1, x[0])], -end) for end in node.data.curve.breaks]
-    return []
-
-
-def _branch(node: Node, x: list[Node], signs: list[float]) -> Node:
-    """The node's smooth formula where its arguments are x and its switches have these signs."""
-    match node.name:
-        case "sum":
-            return _cancelled(linear(zip(node.data[1], x, strict=True), node.data[0]))
-        case "product":
-            return product(*x)
-        case "maximum" | "minimum":
-            way, order = (
-                1 if node.name == "maximum" else -1,
-                dict(zip(combinations(range(len(x)), 2), signs, strict=True)),
-            )
-            return x[reduce(lambda best, k: best if way * order[best, k] >= 0 else k, range(len(x)))]
-        case "abs":
-            return linear([(signs[0], x[0])])
-        case "if_positive":
-            return x[1] if signs[0] > 0 else x[2]
-        case "huber":
-            side = 1 if signs[0] > 0 else -1 if signs[1] < 0 else 0
-            return linear([(2 * side * node.data, x[0])], -(node.data**2)) if side else raised(x[0], 2)
-        case "call":
-            return _rebuilt(substitute(node.data.curve.tree(sum(sign >= 0 for sign in signs)), {U: x[0]}))
-        case "power" | "raised":
-            return raised(x[0], node.data)
-        case "norm":
-            powers = (raised(linear([(sign, x_j)]), node.data) for sign, x_j in zip(signs, x, strict=True))
-            return raised(linear((1, power) for power in powers), 1 / node.data)
-        case "xexp":
-            return product(x[0], apply("exp", x[0]))
-        case "entr":
-            return product(constant(-1), x[0], apply("log", x[0]))
-        case "rel_entr":
-            return product(x[0], minus(apply("log", x[0]), apply("log", x[1])))
-        case "log_sum_exp":
-            return reduce(lambda a, b: linear([(1, a), (1, apply("logistic", minus(b, a)))]), x)
-        case "opaque":
-            return node._replace(args=tuple(x))
-    return apply(node.name, x[0])
-
-
-def _cancelled(tree: Node) -> Node:
-    """Squares of lines are multiplied out if their u² cancels. Otherwise that would only cost digits."""
-    offset, terms = summands(tree)
-    lines = {
-        term: line for _, term in terms if (term.name, term.data) == ("raised", 2) and (line := affine(term.args[0]))
-    }
-    if len(lines) < 2:
-        return tree
-    squares = {term: linear([(b * b, raised(U, 2)), (2 * b * c, U)], c * c) for term, (b, c) in lines.items()}
-    expanded = linear(((weight, squares.get(term, term)) for weight, term in terms), offset)
-    return tree if raised(U, 2) in (term for _, term in summands(expanded)[1]) else expanded
-
-
-def _rebuilt(tree: Node) -> Node:
-    """A smooth tree in the form that `_branch` gives, after a substitution."""
-    return _branch(tree, [_rebuilt(arg) for arg in tree.args], []) if tree.args else tree

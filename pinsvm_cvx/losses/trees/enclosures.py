@@ -20,7 +20,7 @@ from numpy.polynomial import chebyshev
 
 from pinsvm_cvx.losses.function import EPS, Array
 from pinsvm_cvx.losses.trees import smooth
-from pinsvm_cvx.losses.trees.expression import Node, summands
+from pinsvm_cvx.losses.trees.expression import Node, nodes, summands
 
 NOISE = 16  # times the error bound of one value: interpolation adds up the errors of all its points
 _POINTS = chebyshev.chebpts1(18)  # with this disc, they leave an error as small as round-off
@@ -28,7 +28,7 @@ _DISC = 4.0  # its radius, in half-widths of the cell
 _ELLIPSE = _DISC + sqrt(_DISC**2 - 1)  # the parameter of the largest Bernstein ellipse inside the disc
 _TRUNCATION = 4 * _ELLIPSE ** (1 - len(_POINTS)) / (_ELLIPSE - 1)
 _TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_POINTS, len(_POINTS) - 1))
-_CUTS = np.linspace(0, 1, 9)
+_CUTS = np.linspace(0, 1, 9)  # an open cell is cut into eight
 _NARROWEST = 1e-30  # floating point would let cells beside 0 shrink for 300 more rounds
 _MOST_CELLS = 40_000  # in one round. Only a tree that swings without end has needed more.
 
@@ -50,7 +50,7 @@ def refined(tree: Node, u: Array, is_settled: Callable[[Bounds], Array]) -> Arra
 
     A cell also counts as settled if it cannot be cut further, or floating point gives no value anywhere in it.
     """
-    if any(node.name == "opaque" for node in smooth.nodes(tree)):  # it has no formula to bound
+    if any(node.name == "opaque" for node in nodes(tree)):  # it has no formula to bound
         return u
     found, left, right = [u], u[:-1], u[1:]
     while len(left):
@@ -58,7 +58,8 @@ def refined(tree: Node, u: Array, is_settled: Callable[[Bounds], Array]) -> Arra
             return None
         is_open = right - left > np.maximum(8 * EPS * np.abs(left), _NARROWEST)
         for bounds_of in (by_intervals, by_interpolation):
-            if len(cells := np.flatnonzero(is_open)):
+            cells = np.flatnonzero(is_open)
+            if len(cells):
                 bounds = _without_overflow(bounds_of, tree, left[cells], right[cells])
                 is_open[cells] = ~is_settled(bounds) & ~np.isposinf(bounds.noise)
         cuts = np.outer(left[is_open], 1 - _CUTS) + np.outer(right[is_open], _CUTS)
@@ -68,11 +69,13 @@ def refined(tree: Node, u: Array, is_settled: Callable[[Bounds], Array]) -> Arra
 
 
 def _without_overflow(bounds_of: Callable[..., Bounds], tree: Node, left: Array, right: Array) -> Bounds:
+    """The tree's bounds; where they overflow, those of the tree with its positive exponential factor taken out."""
     bounds = np.array(bounds_of(tree, left, right))
     failed = ~np.isfinite(bounds).all(axis=0)
     for cells, _, rest in smooth.rescalings(tree, left / 2 + right / 2, failed):
         again = np.array(bounds_of(rest, left[cells], right[cells]))
-        failed[cells] = ~(is_finite := np.isfinite(again).all(axis=0))
+        is_finite = np.isfinite(again).all(axis=0)
+        failed[cells] = ~is_finite
         is_better = is_finite | ~np.isfinite(bounds[2, cells])
         bounds[:, cells[is_better]] = again[:, is_better]
     return Bounds(*bounds)
@@ -80,9 +83,13 @@ def _without_overflow(bounds_of: Callable[..., Bounds], tree: Node, left: Array,
 
 @np.errstate(all="ignore")
 def by_intervals(tree: Node, left: Array, right: Array) -> Bounds:
-    """The round-off is that of the last sum. Far out, sin(u) has no digits, but its interval is still [−1, 1]."""
+    """Bounds by interval arithmetic.
+
+    Only the round-off of the outermost sum counts as noise. Far out, sin(u) has no digits, but it is still in [−1, 1].
+    """
     known: dict[int, tuple[Array, Array]] = {}
-    (offset, terms), zeros = summands(tree), np.zeros(len(left))
+    offset, terms = summands(tree)
+    zeros = np.zeros(len(left))
     low, high = _interval(tree, left, right, known)
     sizes = (abs(weight) * np.abs(_interval(term, left, right, known)).min(axis=0) for weight, term in terms)
     noise = 2 * NOISE * EPS * sum(sizes, zeros + abs(offset))
@@ -91,6 +98,7 @@ def by_intervals(tree: Node, left: Array, right: Array) -> Bounds:
 
 @np.errstate(all="ignore")
 def by_interpolation(tree: Node, left: Array, right: Array) -> Bounds:
+    """Bounds from the Chebyshev series on each cell, whose polynomials lie in [−1, 1], and from its error."""
     centre, half_width = left / 2 + right / 2, right / 2 - left / 2
     values, errors = smooth.in_floats(tree, centre + np.outer(_POINTS, half_width))
     mean, *others = _TO_COEFFICIENTS @ values
@@ -108,7 +116,8 @@ def _interval(node: Node, left: Array, right: Array, known: dict[int, tuple[Arra
     if node.name == "sum":
         low = high = node.data[0]
         for weight, ends in zip(node.data[1], inner, strict=True):
-            low, high = low + weight * ends[weight < 0], high + weight * ends[weight > 0]
+            a, b = ends if weight > 0 else ends[::-1]
+            low, high = low + weight * a, high + weight * b
     elif node.name == "product":
         low, high = inner[0]
         for a, b in inner[1:]:
@@ -121,7 +130,7 @@ def _interval(node: Node, left: Array, right: Array, known: dict[int, tuple[Arra
 
 
 def _image(node: Node, a: Array, b: Array) -> tuple[Array, Array]:
-    """Of the interval [a, b] under a function of one argument. All but sin, cos and whole powers are monotone."""
+    """The image of [a, b] under a function of one argument. All but sin, cos and whole powers are monotone."""
     at_a, at_b = (smooth.unary(node, end)[0] for end in (a, b))
     low, high = np.minimum(at_a, at_b), np.maximum(at_a, at_b)
     if node.name in ("sin", "cos"):

@@ -6,7 +6,7 @@ share it; it has no size, so it takes any array; and it pickles without the user
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,10 +20,13 @@ if TYPE_CHECKING:
 
 
 class Node(NamedTuple):
-    """A rule of `RULES` applied to its arguments, or else the variable.
+    """The operation of this name applied to its arguments, or else the "variable".
 
-    `data` is (constant, weights) for "sum", the exponent for "power" and "norm", the threshold for "huber",
-    and a ConvexFunction for "call".
+    A tree from cvxpy has the operations of `RULES`. One from a formula also has "product", "raised", "if_positive" and
+    the functions of `smooth.PRIMITIVES`. "power" is cvxpy's, with its domain, and "raised" is the ordinary power.
+
+    `data` is (constant, weights) for "sum", the exponent for "power", "raised" and "norm", the threshold for "huber",
+    and a ConvexFunction for "call". A sum without arguments is a constant.
     """
 
     name: str
@@ -56,6 +59,34 @@ def linear(terms: Iterable[tuple[float, Node]], constant: float = 0.0) -> Node:
     if not constant and list(kept.values()) == [1.0]:
         return next(iter(kept))
     return Node("sum", tuple(kept), (float(constant), tuple(kept.values())))
+
+
+def constant(x: float) -> Node:
+    return linear([], x)
+
+
+def as_constant(node: Node) -> float | None:
+    return node.data[0] if node.name == "sum" and not node.args else None
+
+
+def negated(node: Node) -> Node:
+    return linear([(-1, node)])
+
+
+def minus(first: Node, second: Node) -> Node:
+    return linear([(1, first), (-1, second)])
+
+
+def polynomial(a: float, b: float, c: float, power: str = "raised") -> Node:
+    """a·u² + b·u + c, whose square is the operation of the name `power`."""
+    return linear([(a, Node(power, (U,), 2.0)), (b, U)], c)
+
+
+def nodes(node: Node) -> Iterator[Node]:
+    """The node and all below it, the innermost first."""
+    for arg in node.args:
+        yield from nodes(arg)
+    yield node
 
 
 def summands(node: Node) -> tuple[float, list[tuple[float, Node]]]:
@@ -92,10 +123,18 @@ def nonnegative_args(node: Node) -> tuple[Node, ...]:
 
 
 class Rule(NamedTuple):
-    """A function of arguments x and data p, and its partial derivatives as x moves in the directions d."""
+    """An operation's value(x, p) and partials(x, d, v, p), for its arguments x, its data p and its value v.
+
+    At a kink the partial derivatives depend on the directions d in which the arguments move.
+    """
 
     value: Callable[[list[Array], Any], Array]
     partials: Callable[[list[Array], list[Array], Array, Any], Iterable[Any]]
+
+
+def softplus(x: Array) -> Array:
+    """log(1 + exp(x)), which cvxpy calls logistic, without overflow."""
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
 def _leader(x: list[Array], d: list[Array], value: Array, sign: int) -> list[Array]:
@@ -131,9 +170,7 @@ RULES = {
     "exp": Rule(lambda x, p: np.exp(x[0]), lambda x, d, v, p: [v]),
     "xexp": Rule(lambda x, p: x[0] * np.exp(x[0]), lambda x, d, v, p: [v + np.exp(x[0])]),
     "log": Rule(lambda x, p: np.log(x[0]), lambda x, d, v, p: [1 / x[0]]),
-    "logistic": Rule(
-        lambda x, p: np.maximum(x[0], 0) + np.log1p(np.exp(-np.abs(x[0]))), lambda x, d, v, p: [special.expit(x[0])]
-    ),
+    "logistic": Rule(lambda x, p: softplus(x[0]), lambda x, d, v, p: [special.expit(x[0])]),
     "entr": Rule(lambda x, p: special.entr(x[0]), lambda x, d, v, p: [-np.log(x[0]) - 1]),
     "rel_entr": Rule(lambda x, p: special.rel_entr(*x), lambda x, d, v, p: [np.log(x[0] / x[1]) + 1, -x[0] / x[1]]),
     "log_sum_exp": Rule(lambda x, p: reduce(np.logaddexp, x), lambda x, d, v, p: special.softmax(x, axis=0)),
@@ -142,7 +179,7 @@ RULES = {
 
 
 def _arguments(node: Node, x: list[Array]) -> list[Array]:
-    """At the very end of the domain, round-off can push an argument outside it."""
+    """The arguments moved into the node's domain, which round-off can make them leave at its very end."""
     if node.name == "call":
         return [np.clip(x[0], *node.data.domain)]
     return [np.maximum(x_j, 0.0) + 0.0 for x_j in x] if nonnegative_args(node) else x
@@ -175,7 +212,9 @@ def jet(node: Node, u: Array, direction: Array) -> Jet:
     for partial, arg in zip(RULES[node.name].partials(x, d, v, node.data), inner, strict=True):
         rate = rate + _product(partial, arg.rate)
         size = size + _product(np.abs(partial), arg.size)
-    return Jet(v, rate, size + node.data.round_off(x[0]) / EPS if node.name == "call" else size)
+    if node.name == "call":
+        size = size + node.data.round_off(x[0]) / EPS
+    return Jet(v, rate, size)
 
 
 def _product(a: Array, b: Array) -> Array:

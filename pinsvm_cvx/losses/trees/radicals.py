@@ -24,11 +24,18 @@ _SHARES = np.linspace(0, 1, 9)[1:]  # of that width, at which the two must agree
 
 def power_between(base: Node, p: float, low: float, high: float) -> list[tuple[float, float, Node]]:
     """Stretches of base^p from low to high, between which the base has no root."""
-    first, last = (_beside_root(base, p, end, side, high - low) for end, side in ((low, 1), (high, -1)))
-    start, end = low + first[0] if first else low, high - last[0] if last else high
-    stretches = [(low, min(start, high), first[1])] if first else []
-    stretches += [(start, end, raised(base, p))] if start < end else []
-    return stretches + ([(max(end, low), high, last[1])] if last else [])
+    start, end, stretches = low, high, []
+    if first := _beside_root(base, p, low, 1, high - low):
+        width, series = first
+        start = low + width
+        stretches.append((low, min(start, high), series))
+    if last := _beside_root(base, p, high, -1, high - low):
+        width, series = last
+        end = high - width
+        stretches.append((max(end, low), high, series))
+    if start < end:
+        stretches.insert(1 if first else 0, (start, end, raised(base, p)))
+    return stretches
 
 
 @np.errstate(all="ignore")
@@ -49,7 +56,7 @@ def _beside_root(base: Node, p: float, root: float, side: int, length: float) ->
         u = root + side * width * _SHARES
         values, errors = smooth.estimate(base, u)
         terms = series * np.abs(u - root)[:, None] ** np.arange(_DEGREE + 1)
-        order = int(np.argmax(np.abs(terms[-1]) > NOISE * errors[-1]))
+        order = int(np.argmax(np.abs(terms[-1]) > NOISE * errors[-1]))  # k: that of the first term above round-off
         agrees = np.abs(terms[:, order:].sum(axis=1) - values) <= 2 * errors
         if order > 1 and series[order] > 0 and agrees.all():
             rest = linear((c, raised(distance, k)) for k, c in enumerate(series[order:]))

@@ -15,28 +15,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from pinsvm_cvx.losses.function import EPS, Array
-from pinsvm_cvx.losses.trees.expression import Node, linear, summands
+from pinsvm_cvx.losses.function import EPS, TINY, Array
+from pinsvm_cvx.losses.trees.expression import (
+    Node,
+    as_constant,
+    constant,
+    linear,
+    minus,
+    negated,
+    nodes,
+    softplus,
+    summands,
+)
 
 ACCURACY = 1e-10  # of a value, relative to the larger of itself and the loss's scale
 _LEAST_ACCURACY = 1e-6  # a value that cannot be had to this accuracy is NaN
-_MOST_BITS = 1 << 15
+_MOST_BITS = 1 << 15  # of mpmath's numbers, which is about 10,000 digits
 _LARGE_EXPONENT = 20.0  # smaller exponentials are not factored out: a few of them cannot overflow
 _MOST_RESCALINGS = 3  # to each side of 0. One mostly serves all the points there.
-_UNDERFLOW = float(np.finfo(float).tiny)
+_HUGE_ARGUMENT = 1e300  # mpmath would take too long over exp, sin or cos of a larger number
 _PRECISION_LOCK = threading.Lock()  # mpmath keeps its precision in a shared context
-
-
-def constant(x: float) -> Node:
-    return linear([], x)
-
-
-def as_constant(node: Node) -> float | None:
-    return node.data[0] if node.name == "sum" and not node.args else None
-
-
-def minus(first: Node, second: Node) -> Node:
-    return linear([(1, first), (-1, second)])
 
 
 def product(*factors: Node) -> Node:
@@ -76,7 +74,11 @@ def apply(name: str, x: Node) -> Node:
 
 
 class Primitive(NamedTuple):
-    """A function in floating point and in mpmath, its derivative, and a bound on that from x and the value."""
+    """A smooth function of one argument.
+
+    It is `fast(x)` in floating point and `precise(mp, x)` in mpmath. `derivative` makes the tree of its derivative.
+    `gain(x, value)` bounds the size of the derivative, and so the factor by which an error in x is passed on.
+    """
 
     fast: Callable[[Any], Any]
     precise: Callable[[Any, Any], Any]
@@ -86,18 +88,16 @@ class Primitive(NamedTuple):
 
 def _exp(mp: Any, x: Any) -> Any:
     """Even the exponent of exp(exp(1e6)) would have 400,000 digits."""
-    return mp.exp(x) if abs(x) < 1e300 else mp.inf if x > 0 else mp.zero if x < 0 else mp.nan
-
-
-def _negated(x: Node) -> Node:
-    return linear([(-1, x)])
+    if abs(x) < _HUGE_ARGUMENT or mp.isnan(x):
+        return mp.exp(x)
+    return mp.inf if x > 0 else mp.zero
 
 
 PRIMITIVES: dict[str, Primitive] = {
     "exp": Primitive(np.exp, _exp, lambda x: apply("exp", x), lambda x, v: v),
     "log": Primitive(np.log, lambda mp, x: mp.log(x), lambda x: raised(x, -1), lambda x, v: 1 / abs(x)),
     "logistic": Primitive(
-        lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+        softplus,
         lambda mp, x: max(x, 0) + mp.log1p(_exp(mp, -abs(x))),
         lambda x: apply("sigmoid", x),
         lambda x, v: v / (1 + v) * 2,
@@ -105,7 +105,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "sigmoid": Primitive(
         special.expit,
         lambda mp, x: 1 / (1 + _exp(mp, -x)),
-        lambda x: product(apply("sigmoid", x), apply("sigmoid", _negated(x))),
+        lambda x: product(apply("sigmoid", x), apply("sigmoid", negated(x))),
         lambda x, v: v * (1 - v),
     ),
     "atan": Primitive(
@@ -117,16 +117,19 @@ PRIMITIVES: dict[str, Primitive] = {
     "erf": Primitive(
         special.erf,
         lambda mp, x: mp.erf(x),
-        lambda x: linear([(2 / sqrt(pi), apply("exp", _negated(raised(x, 2))))]),
+        lambda x: linear([(2 / sqrt(pi), apply("exp", negated(raised(x, 2))))]),
         lambda x, v: 2 / (1 + x * x),
     ),
     "sin": Primitive(
-        np.sin, lambda mp, x: mp.sin(x) if abs(x) < 1e300 else mp.nan, lambda x: apply("cos", x), lambda x, v: 1
+        np.sin,
+        lambda mp, x: mp.sin(x) if abs(x) < _HUGE_ARGUMENT else mp.nan,
+        lambda x: apply("cos", x),
+        lambda x, v: 1,
     ),
     "cos": Primitive(
         np.cos,
-        lambda mp, x: mp.cos(x) if abs(x) < 1e300 else mp.nan,
-        lambda x: _negated(apply("sin", x)),
+        lambda mp, x: mp.cos(x) if abs(x) < _HUGE_ARGUMENT else mp.nan,
+        lambda x: negated(apply("sin", x)),
         lambda x, v: 1,
     ),
 }
@@ -168,15 +171,11 @@ def quadratic(node: Node) -> tuple[float, float, float] | None:
     return None if total[:-3].any() else (float(total[-3]), float(total[-2]), float(total[-1]))
 
 
-def nodes(node: Node) -> Iterator[Node]:
-    """The node and all below it, the innermost first."""
-    for arg in node.args:
-        yield from nodes(arg)
-    yield node
-
-
 def _sized(node: Node, u: Any, mp: Any, known: dict[int, tuple[Any, Any]]) -> tuple[Any, Any]:
-    """The value at u, and a size whose multiple by the unit of round-off bounds its error. `mp` is None for floats."""
+    """The value at u, and a size whose multiple by the unit of round-off bounds its error.
+
+    `mp` is mpmath's context, or None for floats. `known` has the results so far, since a derivative repeats its parts.
+    """
     if node.name == "variable":
         return u, 0.0
     if id(node) in known:
@@ -193,7 +192,8 @@ def _sized(node: Node, u: Any, mp: Any, known: dict[int, tuple[Any, Any]]) -> tu
     else:
         x, x_size = inner[0]
         v, gain = unary(node, x, mp)
-        size = abs(v) + (gain * x_size if node.args[0].name != "variable" else 0) + (0 if mp else _UNDERFLOW)
+        passed_on = 0 if node.args[0].name == "variable" else gain * x_size  # u is exact, even where the gain is inf
+        size = abs(v) + passed_on + (0 if mp else TINY)
     known[id(node)] = v, size
     return v, size
 
@@ -205,8 +205,11 @@ def unary(node: Node, x: Any, mp: Any = None) -> tuple[Any, Any]:
             raise ArithmeticError("A function without a formula has no further digits.")
         function, order = node.data
         x = np.clip(x, *function.domain)
-        slope = np.where(x < function.domain[1], *function.subgradient(x)[::-1])
-        return (function(x) if order == 0 else slope if order == 1 else function.curvature(x)), abs(slope)
+        left, right = function.subgradient(x)
+        slope = np.where(x < function.domain[1], right, left)
+        if order == 1:
+            return slope, abs(slope)
+        return function(x) if order == 0 else function.curvature(x), abs(slope)
     if node.name == "log" or (node.name == "raised" and not node.data.is_integer()):
         x = max(x, mp.zero) if mp else np.maximum(x, 0.0)  # at the end of a piece, round-off can make it negative
     if node.name == "raised":
@@ -230,26 +233,29 @@ def estimate(node: Node, u: Array) -> tuple[Array, Array]:
     failed = ~np.isfinite(errors)
     for rows, exponent, rest in rescalings(node, u, failed):
         again, bounds = in_floats(product(apply("exp", exponent), rest), u[rows])
-        failed[rows] = ~(known := np.isfinite(bounds))
+        known = np.isfinite(bounds)
+        failed[rows] = ~known
         values[rows[known]], errors[rows[known]] = again[known], bounds[known]
     return values, errors
 
 
 def rescalings(node: Node, u: Array, failed: Array) -> Iterator[tuple[Array, Node, Node]]:
-    """Places at which the tree has failed, each time with trees for it as exp(exponent)·rest that may serve there.
+    """Other ways to write the tree for the points u at which it overflowed, which `failed` marks.
 
-    The caller clears `failed` where they do.
+    Each is (rows, exponent, rest): the tree equals exp(exponent)·rest, and that may not overflow at these rows. The
+    caller clears `failed` where it does not, and gets another way for the rest as long as that makes progress.
     """
     if not (failed.any() and any(part.name == "exp" for part in nodes(node))):
         return
     for side in (u < 0, u >= 0):
-        left = len(u) + 1
+        failed_before = len(u) + 1
         for _ in range(_MOST_RESCALINGS):
             rows = np.flatnonzero(failed & side & np.isfinite(u))
-            if not 0 < len(rows) < left:
+            if not 0 < len(rows) < failed_before:
                 break
-            left = len(rows)
-            yield rows, *_factored(node, u[rows[np.abs(u[rows]).argmin()]][None], {})
+            failed_before = len(rows)
+            nearest = rows[np.abs(u[rows]).argmin()]
+            yield rows, *_factored(node, u[[nearest]], {})
 
 
 def _factored(node: Node, u: Array, known: dict[int, tuple[Node, Node]]) -> tuple[Node, Node]:
@@ -291,11 +297,12 @@ def evaluate(node: Node, u: Array, scale: float, side: int = 1, accuracy: float 
     """
     values, errors = estimate(node, u)
     doubtful = np.flatnonzero(~is_accurate(values, errors, scale, accuracy))
-    if len(doubtful := doubtful[np.isfinite(u[doubtful])]):
+    doubtful = doubtful[np.isfinite(u[doubtful])]
+    if len(doubtful):
         points, places = np.unique(u[doubtful], return_inverse=True)
         with _PRECISION_LOCK:
             again = np.array([_limit(node, float(x), scale, side) for x in points])[places]
-        rough = values[doubtful]
+        rough = values[doubtful]  # it is kept where mpmath fails, if it has some digits
         kept = np.isnan(again) & (is_accurate(rough, errors[doubtful], scale, _LEAST_ACCURACY) | np.isinf(rough))
         values[doubtful] = np.where(kept, rough, again)
         errors[doubtful] = np.where(kept, errors[doubtful], EPS * np.maximum(np.abs(again), EPS * scale))
@@ -324,6 +331,7 @@ def taylor(node: Node, u: float, side: int, degree: int) -> Array:
 
 
 def _limit(node: Node, u: float, scale: float, side: int) -> float:
+    """The value at u in mpmath. Where that divides by zero, it is the limit, if the values at two near points agree."""
     try:
         return _precise(node, u, 0.0, scale)
     except ZeroDivisionError:
@@ -358,7 +366,7 @@ def _precise(node: Node, u: float, offset: float, scale: float) -> float:
             continue
         if not (mp.isfinite(v) and mp.isfinite(size)):
             return float(v)
-        if mp.ldexp(size, 64 - bits) <= max(abs(v), EPS * scale):
+        if mp.ldexp(size, 64 - bits) <= max(abs(v), EPS * scale):  # 64 bits are right, and a float has 53
             return float(v)
         bits *= 4
     return nan
