@@ -35,5 +35,6 @@ def corrected_18(X, y, C, tau, epsilon):
 
 reports = {}
 for dual in (printed_17, printed_18, corrected_18):
-    reports[dual.__name__] = report = ps.check_dual(primal_16, dual, loss=ps.losses.eps_pinball)
+    report = ps.check_dual(primal_16, dual, loss=ps.losses.eps_pinball)
+    reports[dual.__name__] = report
     print(f"{dual.__name__}\n{report}\n")

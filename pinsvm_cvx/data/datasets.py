@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 Scaling = Literal["none", "standard", "range"]
+# A class of which a test part should have this many rows is absent by chance with a probability of only 5%.
+_EXPECTED_ROWS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,20 +75,24 @@ class Dataset:
     def __post_init__(self) -> None:
         if (self.X_test is None) != (self.y_test is None):
             raise ValueError(f"{self.name}: give both X_test and y_test, or neither")
-        for X_name, y_name in [("X", "y"), ("X_test", "y_test")][: 1 if self.X_test is None else 2]:
-            X, y = getattr(self, X_name), np.asarray(getattr(self, y_name)).ravel()
-            X = X.tocsr() if sparse.issparse(X) else np.asarray(X, dtype=float)
-            if X.ndim != 2 or X.shape[0] != len(y):
-                raise ValueError(f"{self.name}: {X_name} has shape {X.shape}, but {y_name} has {len(y)} labels")
-            object.__setattr__(self, X_name, X)
-            object.__setattr__(self, y_name, y)
-        if self.X_test is not None and self.X_test.shape[1] != self.X.shape[1]:
-            raise ValueError(f"{self.name}: X has {self.X.shape[1]} features and X_test {self.X_test.shape[1]}")
+        self._make_arrays("X", "y")
+        if self.X_test is not None:
+            self._make_arrays("X_test", "y_test")
+            if self.X_test.shape[1] != self.X.shape[1]:
+                raise ValueError(f"{self.name}: X has {self.X.shape[1]} features and X_test {self.X_test.shape[1]}")
         if self.y.dtype.kind == "f" and np.any(self.y > np.floor(self.y)):
             object.__setattr__(self, "continuous", True)
         if self.y_test is not None and not self.continuous:
             self._check_spelling(Counter(self.y.tolist()), self.y_test.tolist())
         self._check_fit_data()
+
+    def _make_arrays(self, X_name: str, y_name: str) -> None:
+        X, y = getattr(self, X_name), np.asarray(getattr(self, y_name)).ravel()
+        X = X.tocsr() if sparse.issparse(X) else np.asarray(X, dtype=float)
+        if X.ndim != 2 or X.shape[0] != len(y):
+            raise ValueError(f"{self.name}: {X_name} has shape {X.shape}, but {y_name} has {len(y)} labels")
+        object.__setattr__(self, X_name, X)
+        object.__setattr__(self, y_name, y)
 
     def _check_fit_data(self) -> None:
         for kind in ("row_data", "extra_rows"):
@@ -108,7 +114,8 @@ class Dataset:
         """A new test label beside a class that is absent, and too large to be so by chance, is another spelling."""
         new = dict.fromkeys(label for label in tested if label not in trained)
         present = set(tested)
-        absent = [label for label, n in trained.items() if label not in present and n * len(tested) >= 3 * len(self.y)]
+        expected = {label: count * len(tested) / len(self.y) for label, count in trained.items()}
+        absent = [label for label in trained if label not in present and expected[label] >= _EXPECTED_ROWS]
         if new and absent:
             raise ValueError(
                 f"{self.name}: the test part has the label {next(iter(new))!r}, which the training part lacks, "
@@ -158,7 +165,7 @@ class Dataset:
         rows : array
             Their indices.
         """
-        gaps = self.gaps and replace(self.gaps, train=self._gaps().train[rows])
+        gaps = self.gaps and replace(self.gaps, train=self._checked_gaps().train[rows])
         row_data = {name: value[rows] for name, value in self.row_data.items()}
         return replace(self, X=self.X[rows], y=self.y[rows], gaps=gaps, row_data=row_data).filled()
 
@@ -175,9 +182,8 @@ class Dataset:
         m = len(self.y)
         if rows >= m:
             return self
-        _, codes, counts = np.unique(
-            np.zeros(m) if self.continuous else self.y, return_inverse=True, return_counts=True
-        )
+        classes = np.zeros(m) if self.continuous else self.y
+        _, codes, counts = np.unique(classes, return_inverse=True, return_counts=True)
         if rows < len(counts):
             raise ValueError(f"a subsample of {rows} rows cannot hold the {len(counts)} classes of {self.name}")
         # A row's rank in its shuffled class, as a share of the class. Each class has a 0, so none is lost,
@@ -197,7 +203,7 @@ class Dataset:
         train, test : array
             The indices of the rows of each part.
         """
-        gaps = self.gaps and Gaps(self.gaps.method, self._gaps().train[train], self.gaps.train[test])
+        gaps = self.gaps and Gaps(self.gaps.method, self._checked_gaps().train[train], self.gaps.train[test])
         row_data = {name: value[train] for name, value in self.row_data.items()}
         X, y, X_test, y_test = self.X[train], self.y[train], self.X[test], self.y[test]
         return replace(self, X=X, y=y, X_test=X_test, y_test=y_test, gaps=gaps, row_data=row_data).filled()
@@ -226,19 +232,24 @@ class Dataset:
         """Fill the `gaps` of both parts with the median or mean of the training cells that were not missing."""
         if self.gaps is None:
             return self
-        gaps = self._gaps()
+        gaps = self._checked_gaps()
         average = np.median if gaps.method == "median" else np.mean
-        X, X_test = self.X.copy(), None if self.X_test is None else self.X_test.copy()
-        in_test = np.zeros((0 if X_test is None else len(X_test), X.shape[1]), bool) if gaps.test is None else gaps.test
-        for k in np.flatnonzero(gaps.train.any(axis=0) | in_test.any(axis=0)):
+        X = self.X.copy()
+        X_test = None if self.X_test is None else self.X_test.copy()
+        has_gaps = gaps.train.any(axis=0)
+        if gaps.test is not None:
+            has_gaps |= gaps.test.any(axis=0)
+        for k in np.flatnonzero(has_gaps):
             known = X[~gaps.train[:, k], k]
-            X[gaps.train[:, k], k] = value = average(known) if len(known) else 0.0
-            if X_test is not None:
-                # A feature that training never saw must not move a prediction, so it is constant in both parts.
-                X_test[in_test[:, k] if len(known) else slice(None), k] = value
+            value = average(known) if len(known) else 0.0
+            X[gaps.train[:, k], k] = value
+            if X_test is not None and len(known) == 0:
+                X_test[:, k] = value  # a feature that training never saw must not move a prediction
+            elif X_test is not None and gaps.test is not None:
+                X_test[gaps.test[:, k], k] = value
         return replace(self, X=X, X_test=X_test)
 
-    def _gaps(self) -> Gaps:
+    def _checked_gaps(self) -> Gaps:
         assert self.gaps is not None
         if self.gaps.train.shape != self.X.shape:
             raise ValueError(f"{self.name}: X was replaced by one of another shape, so replace `gaps` too, or by None")

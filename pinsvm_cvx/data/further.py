@@ -19,10 +19,10 @@ def with_row_data(data: Dataset, name: str, columns: Sequence[str]) -> Dataset:
     """Move some features out of X, to be given to `fit` under `name`. A text feature goes with all its indicators."""
     chosen: list[int] = []
     for column in columns:
-        found = [k for k, own in enumerate(data.features) if own in (column, f"column {column}")]
-        found = found or [
-            k for k, own in enumerate(data.features) if own.partition("=")[0] in (column, f"column {column}")
-        ]
+        names = column, f"column {column}"  # the second is a feature's name in a file without a header
+        found = [k for k, feature in enumerate(data.features) if feature in names]
+        if not found:  # indicators are named as in stain=weak
+            found = [k for k, feature in enumerate(data.features) if feature.partition("=")[0] in names]
         if not found:
             known = f"its features are {listed(list(data.features))}" if data.features else "its features have no names"
             raise ValueError(f"{data.name} has no feature {column!r}; {known}")
@@ -53,11 +53,9 @@ def with_extra_rows(data: Dataset, name: str, source: str, **reading: Any) -> Da
         rows, origin = data.X[is_extra], f"the class {source!r}"
         if data.y_test is not None:
             kept = data.y_test.astype(str) != source
-            gaps = (
-                data.gaps
-                if data.gaps is None or data.gaps.test is None
-                else replace(data.gaps, test=data.gaps.test[kept])
-            )
+            gaps = data.gaps
+            if gaps is not None and gaps.test is not None:
+                gaps = replace(gaps, test=gaps.test[kept])
             data = replace(data, X_test=data.X_test[kept], y_test=data.y_test[kept], gaps=gaps)
         data = data.take(np.flatnonzero(~is_extra))
     elif Path(source).is_file():

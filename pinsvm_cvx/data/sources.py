@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pinsvm_cvx.data import uci
 from pinsvm_cvx.data.datasets import Dataset
@@ -19,7 +19,15 @@ _NOT_DATA = re.compile(
     r"|.*\.(md|rst|names|info|doc|docx|pdf|tex|bib|html?|log|py|ipynb|m|r|sh|png|jpe?g|svg)"
 )
 # NAME_train.csv, NAME.train, train_NAME.csv, NameTrain.csv and KEEL's NAME-5-1tra.dat.
-_PART = re.compile(r"(?:(?<![A-Za-z])|(?<=[a-z])(?=T))(?i:(train(?:ing)?|trn|tra)|test(?:ing)?|tst|tes)(?![A-Za-z])")
+_PART = re.compile(
+    r"(?:(?<![A-Za-z])|(?<=[a-z])(?=T))"  # at the start of a word
+    r"(?i:(?P<train>train(?:ing)?|trn|tra)|test(?:ing)?|tst|tes)(?![A-Za-z])"
+)
+
+
+class _FileName(NamedTuple):
+    rest: str  # without the word for its part
+    part: str | None  # "train" or "test"
 
 
 def is_uci_name(path: str | PathLike) -> bool:
@@ -75,31 +83,40 @@ def _folder(folder: Path) -> list[tuple[str, Path, Path | None]]:
     """The name, the training file and any test file of each data set in a folder."""
     files = [file for file in sorted(folder.iterdir()) if file.is_file() and not _NOT_DATA.fullmatch(file.name)]
     labels = {matlab.labels_file(file) for file in files if unpacked_name(file).suffix.lower() == ".mat"}
-    parts = {file: _part(unpacked_name(file).name) for file in files if file not in labels}
-    tests: dict[Path, Path | None] = {file: None for file, (_, part) in parts.items() if part != "test"}
-    for test, (name, _) in ((file, part) for file, part in parts.items() if file not in tests):
-        # The test part goes with a file named as a training part, or failing that with one like adult.data or a9a.
-        stem = Path(name).stem.casefold()
-        namesakes = [file for file in tests if Path(parts[file][0]).stem.casefold() == stem and not tests[file]]
-        closeness = {file: (parts[file][1] == "train", parts[file][0] == name) for file in namesakes}
-        closest = [file for file in namesakes if closeness[file] == max(closeness.values())]
-        if len(closest) != 1:
-            raise ValueError(f"{test} is named as a test part, but {len(closest) or 'no'} training files go with it")
-        tests[closest[0]] = test
-    if not tests:
+    names = {file: _name_and_part(unpacked_name(file).name) for file in files if file not in labels}
+    test_of: dict[Path, Path | None] = {file: None for file in names if names[file].part != "test"}
+    for test in [file for file in names if file not in test_of]:
+        unpaired = {file: names[file] for file in test_of if test_of[file] is None}
+        test_of[_training_file(test, names[test].rest, unpaired)] = test
+    if not test_of:
         raise ValueError(f"the folder {folder} holds no data files; those in its subfolders are not read")
-    names = {file: parts[file][0] for file in tests}
-    return [
-        (Path(name).stem if name[:1] not in ("", ".") else folder.resolve().name, file, tests[file])
-        for file, name in names.items()
-    ]
+    found = []
+    for file, test_file in test_of.items():
+        rest = names[file].rest
+        is_unnamed = rest[:1] in ("", ".")  # as train.csv is
+        found.append((folder.resolve().name if is_unnamed else Path(rest).stem, file, test_file))
+    return found
 
 
-def _part(name: str) -> tuple[str, str | None]:
-    """A file's name without the word for its part; and "train", "test" or None."""
+def _training_file(test: Path, rest: str, candidates: dict[Path, _FileName]) -> Path:
+    """The namesake that is named as a training part, or failing that one like adult.data or a9a."""
+    stem = Path(rest).stem.casefold()
+    closeness = {
+        file: (name.part == "train", name.rest == rest)
+        for file, name in candidates.items()
+        if Path(name.rest).stem.casefold() == stem
+    }
+    closest = [file for file in closeness if closeness[file] == max(closeness.values())]
+    if len(closest) != 1:
+        raise ValueError(f"{test} is named as a test part, but {len(closest) or 'no'} training files go with it")
+    return closest[0]
+
+
+def _name_and_part(name: str) -> _FileName:
     if name.endswith((".t", ".te", ".tr")):  # as in LIBSVM's collection
-        return name.rpartition(".")[0], "train" if name.endswith(".tr") else "test"
+        return _FileName(name.rpartition(".")[0], "train" if name.endswith(".tr") else "test")
     if not (words := list(_PART.finditer(name))):
-        return name, None
-    before, after = name[: words[-1].start()].rstrip("-_. "), name[words[-1].end() :]
-    return before + (after if before else after.lstrip("-_ ")), "train" if words[-1][1] else "test"
+        return _FileName(name, None)
+    word = words[-1]
+    before, after = name[: word.start()].rstrip("-_. "), name[word.end() :]
+    return _FileName(before + after if before else after.lstrip("-_ "), "train" if word["train"] else "test")

@@ -30,7 +30,7 @@ class _File:
     path: str  # under UCI_URL
     csv: str
     rows: int
-    digest: str | None  # of the parsed values, since copies differ in line ends and headers
+    digest: str | None  # of the parsed values, since copies differ in line ends and headers; None for Pima
     label: int = -1  # columns count from 1, as in `read_data`
     identifier: int | None = None
 
@@ -141,13 +141,13 @@ def _download(file: _File, url: str, draft: str, _: object) -> None:
     try:
         pooch.HTTPDownloader(timeout=(CONNECT_SECONDS, READ_SECONDS))(url, draft, None)
     except OSError as error:
-        if _may_pass(error):
+        if _is_temporary(error):
             raise
         raise _not_downloaded(url, error) from error
     _read(file, Path(draft), url)
 
 
-def _may_pass(error: OSError) -> bool:
+def _is_temporary(error: OSError) -> bool:
     """Whether a server was busy or broke off, as opposed to being absent, silent, or without the file."""
     from urllib3.exceptions import ProtocolError
 

@@ -27,7 +27,7 @@ _MARKS = {
     "S_minus": ("v", "$S_-$: $yf > 1$"),
     "at_bound": ("D", "at the bound"),
 }
-_SET_SHADES = ("#d4d4d4", "#f3f3f3", "#d4d4d4")
+_SET_SHADES = ("#d4d4d4", "#f3f3f3", "#d4d4d4")  # for f < −1, |f| < 1 and f > 1
 
 
 def points(X: Any, y: ArrayLike, ax: Axes | None = None, *, legend: bool = True) -> Axes:
@@ -56,10 +56,11 @@ def points(X: Any, y: ArrayLike, ax: Axes | None = None, *, legend: bool = True)
     ax = style.axes(ax)
     classes = np.unique(labels)
     names = ["−1", "+1"] if classes.tolist() == [-1, 1] else map(plot_text, classes)
-    size = rcParams["lines.markersize"] * min(1.0, max(0.3, (200 / len(P)) ** 0.25))
+    shrinking = np.clip((200 / len(P)) ** 0.25, 0.3, 1.0)  # beyond 200 points, so that they do not hide each other
+    size = rcParams["lines.markersize"] * float(shrinking)
     for value, name, colour, marker in zip(classes, names, cycle(_COLOURS), cycle(_MARKERS), strict=False):
         look = {"marker": marker, "color": colour, "markersize": size, "markeredgewidth": size / 6, "linestyle": ""}
-        ax.plot(*P[labels == value].T, label=f"class {name}", rasterized=len(P) > 5000, **look)
+        ax.plot(*P[labels == value].T, label=f"class {name}", rasterized=len(P) > style.MOST_VECTOR_POINTS, **look)
     xlabel, ylabel = map(plot_text, X.columns) if hasattr(X, "columns") else ("$x(1)$", "$x(2)$")
     ax.set(xlabel=xlabel, ylabel=ylabel)
     if legend:
@@ -208,7 +209,7 @@ def _regions(ax: Axes, grid: Grid, predicted: NDArray, classes: NDArray) -> None
 
 
 def _is_training_data(model: Any, X: Any, y: NDArray) -> bool:
-    """The certificate's sets are row numbers, which mean nothing for other data."""
+    """Whether these rows give the u in the model's certificate. Its sets are row numbers, which fit no other data."""
     certificate = getattr(final_step(model), "certificate_", None)
     if certificate is None or len(getattr(model, "classes_", ())) != 2 or getattr(certificate, "rows", None) is None:
         return False

@@ -133,18 +133,22 @@ def kkt(model: Any, ax: Axes | None = None, *, legend: bool = True) -> Axes:
     else:
         scale, height, graph = first.C[0], r"$\lambda$", r"$C\,\partial L(u)$"
 
-    width, rise = (np.ptp(np.concatenate([getattr(part, x) for part in parts.values()])) or 1.0 for x in "us")
-    step, colours = width / rise, cycle((style.BLUE, style.RED, style.GREEN, style.ORANGE, style.PURPLE))
-    for k, (name, part, rows, L) in enumerate(groups):
-        u, s, colour = part.u[rows], part.s[rows], next(colours)
+    width = np.ptp(np.concatenate([part.u for part in parts.values()])) or 1.0
+    rise = np.ptp(np.concatenate([part.s for part in parts.values()])) or 1.0
+    step, room = width / rise, 0.08 * width
+    for k, ((name, part, rows, L), colour) in enumerate(zip(groups, cycle(style.LINE_COLOURS))):
+        u, s = part.u[rows], part.s[rows]
         # Minty's parametrisation: z = u + step·s runs once along the graph, its vertical stretches included.
-        z = np.linspace(u.min() + step * s.min() - 0.08 * width, u.max() + step * s.max() + 0.08 * width, 2001)
-        along, line = L.prox(z, step), style.GREY if len(groups) == 1 else colour
+        z = np.linspace(u.min() + step * s.min() - room, u.max() + step * s.max() + room, 2001)
+        along = L.prox(z, step)
+        if len(groups) == 1:
+            line, label = style.GREY, "rows"
+        else:
+            count = f"{len(u)} row{'s' * (len(u) > 1)}"
+            line, label = colour, plot_text(f"{name}: {count}" if name else count)
         ax.plot(along, scale * (z - along) / step, color=line, linewidth=1, label=None if k else graph)
-        label = (
-            "rows" if len(groups) == 1 else plot_text(f"{name + ': ' if name else ''}{len(u)} row{'s' * (len(u) > 1)}")
-        )
-        ax.plot(u, scale * s, "o", color=colour, mfc="none", mew=0.8, label=label, rasterized=len(u) > 5000)
+        is_raster = len(u) > style.MOST_VECTOR_POINTS
+        ax.plot(u, scale * s, "o", color=colour, mfc="none", mew=0.8, label=label, rasterized=is_raster)
     is_margin = first.rows is not None and hasattr(model, "classes_")
     ax.set(xlabel="$u = 1 - yf(x)$" if is_margin else "$u$", ylabel=height)
     if legend:

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
     from pinsvm_cvx.losses.function import Interval
 
+_U_REACH, _S_REACH = 3, 1.5  # how far from 0 the default view of u, and of a slope s, goes
+_POINTS = 601  # on a curve
+
 
 def loss(
     loss: Loss, ax: Axes | None = None, *, limits: Interval | None = None, margin: bool = False, **line: Any
@@ -44,10 +47,10 @@ def loss(
     line.setdefault("label", _name(loss))
     low, high = loss.domain
     if margin:  # the clip keeps round-off from moving an end of the domain outside it
-        ax = _graph(lambda yf: loss(np.clip(1 - yf, low, high)), (1 - high, 1 - low), ax, limits, 3, line)
+        ax = _graph(lambda yf: loss(np.clip(1 - yf, low, high)), (1 - high, 1 - low), ax, limits, _U_REACH, line)
         ax.set(xlabel="$yf(x)$", ylabel="$L(1 - yf(x))$")
     else:
-        ax = _graph(loss, (low, high), ax, limits, 3, line)
+        ax = _graph(loss, (low, high), ax, limits, _U_REACH, line)
         ax.set(xlabel="$u = 1 - yf(x)$", ylabel="$L(u)$")
     return ax
 
@@ -73,7 +76,7 @@ def conjugate(loss: Loss, ax: Axes | None = None, *, limits: Interval | None = N
     """
     line.setdefault("label", _name(loss))
     dual = loss.conjugate()
-    ax = _graph(dual, dual.domain, ax, limits, 1.5, line)
+    ax = _graph(dual, dual.domain, ax, limits, _S_REACH, line)
     ax.set(xlabel=r"$s = \lambda / C$", ylabel="$L^*(s)$")
     return ax
 
@@ -98,8 +101,8 @@ def influence(loss: Loss, ax: Axes | None = None, *, limits: Interval | None = N
     >>> ax = ps.plots.influence(ps.losses.ramp())
     """
     line.setdefault("label", _name(loss))
-    left, right = np.clip(_view(loss.domain, 3) if limits is None else limits, *loss.domain)
-    u = np.union1d(np.linspace(left, right, 601), np.clip(loss.kinks, left, right))
+    left, right = np.clip(_view(loss.domain, _U_REACH) if limits is None else limits, *loss.domain)
+    u = np.union1d(np.linspace(left, right, _POINTS), np.clip(loss.kinks, left, right))
     ax = style.axes(ax)
     ax.plot(np.repeat(u, 2), np.column_stack([loss.derivative(u, -1), loss.derivative(u, 1)]).ravel(), **line)
     ax.set(xlabel="$u = 1 - yf(x)$", ylabel="$L'(u)$")
@@ -118,11 +121,8 @@ def _view(domain: Interval, half_width: float) -> Interval:
     """A range around 0, moved or widened to show the ends of the domain unless they are far out."""
     centre = min(max(0.0, domain[0]), domain[1])
     ends = [end for end in domain if abs(end - centre) <= 10 * half_width]
-    shown = [
-        centre - half_width,
-        centre + half_width,
-        *(end + side * half_width / 6 for end in ends for side in (-1, 1)),
-    ]
+    room = half_width / 6
+    shown = [centre - half_width, centre + half_width, *(end + side for end in ends for side in (-room, room))]
     return min(shown), max(shown)
 
 
@@ -134,8 +134,9 @@ def _graph(
     half_width: float,
     line: dict[str, Any],
 ) -> Axes:
+    """Draw a function on its domain. Where it is finite at an end of that, a dotted line rises from a dot."""
     left, right = _view(domain, half_width) if limits is None else limits
-    t = np.linspace(max(left, domain[0]), min(right, domain[1]), 601)
+    t = np.linspace(max(left, domain[0]), min(right, domain[1]), _POINTS)
     t = t[(domain[0] <= t) & (t <= domain[1])]
     values = function(t)
     ax = style.axes(ax)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _QUANTITIES = ("weights", "multipliers", "objective", "score")
 _MOST_NAMED_LINES = 10  # as many as there are colours
+_LOG_SPAN = 50  # positive values that span this factor get a logarithmic axis
 
 
 def path_values(
@@ -146,10 +147,9 @@ def solution_path(
     x = _positions(ax, values)
     order = np.argsort(x, kind="stable")
     x, curves = x[order], {name: array[order] for name, array in curves.items()}
-    colours = (style.BLUE, style.RED, style.GREEN, style.PURPLE, style.ORANGE, style.SKY)
     is_few = sum(array.shape[1] for array in curves.values()) <= _MOST_NAMED_LINES
     for k, (name, array) in enumerate(curves.items()):
-        colour = colours[k % len(colours)]
+        colour = style.LINE_COLOURS[k % len(style.LINE_COLOURS)]
         if show in ("objective", "score"):
             mean, deviation = array.mean(axis=1), array.std(axis=1)
             ax.plot(x, mean, "--" if k else "o-", color=colour, markersize=4, label=name)
@@ -160,9 +160,8 @@ def solution_path(
             ax.plot(x, array, label=[plot_text(own) for own in names] if len(names) > 1 else plot_text(names[0]))
         else:
             ax.plot(x, array, color=colour, linewidth=0.7, alpha=0.5)[0].set_label(plot_text(name))
-    ax.set(
-        xlabel=plot_text(parameter), ylabel=plot_text(scoring if show == "score" and isinstance(scoring, str) else show)
-    )
+    quantity = scoring if show == "score" and isinstance(scoring, str) else show
+    ax.set(xlabel=plot_text(parameter), ylabel=plot_text(quantity))
     style.add_legend(ax, beside=show in ("weights", "multipliers"))
     return ax
 
@@ -171,7 +170,7 @@ def _positions(ax: Axes, values: Sequence[Any]) -> NDArray:
     """Numbers stand at their values. Anything else, such as names of kernels or inf, is evenly spaced."""
     if all(isinstance(value, Real) and not isinstance(value, bool) and np.isfinite(float(value)) for value in values):
         x = np.array(values, dtype=float)
-        ax.set_xscale("log" if 0 < 50 * x.min() <= x.max() else "linear")
+        ax.set_xscale("log" if 0 < _LOG_SPAN * x.min() <= x.max() else "linear")
         return x
     ax.set_xticks(range(len(values)), [plot_text(value) for value in values])
     return np.arange(len(values))

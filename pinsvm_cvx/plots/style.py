@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 BLUE, GREEN, RED, ORANGE, PURPLE, SKY = "#0072B2", "#009E73", "#D55E00", "#E69F00", "#CC79A7", "#56B4E9"
 BLACK, GREY = "#000000", "#666666"
 LINE_COLOURS = BLUE, RED, GREEN, PURPLE, ORANGE, SKY, BLACK
+MOST_VECTOR_POINTS = 5000  # more are drawn as pixels, or a PDF would be large and slow
 
 _JOURNAL: dict[Any, Any] = {
     "font.family": "STIXGeneral",  # ships with matplotlib, so pictures are the same everywhere
@@ -75,8 +76,12 @@ def save(figure: Figure, path: str | Path, dpi: int = 200) -> None:
     """
     from matplotlib import rc_context
 
+    suffix = Path(path).suffix.lower()
+    if not suffix:
+        raise ValueError(f"A picture's name needs a suffix for its format, such as .png or .pdf; got {str(path)!r}.")
+    # Type 42 is TrueType. Without a salt, an SVG file's identifiers are random.
     with replacing(path) as draft, rc_context({"pdf.fonttype": 42, "svg.hashsalt": "pinsvm"}):
-        figure.savefig(draft, dpi=dpi, metadata=_NO_DATE.get(draft.suffix))
+        figure.savefig(draft, dpi=dpi, metadata=_NO_DATE.get(suffix))
 
 
 def diverging(depth: float) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle
 from numbers import Integral
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -102,8 +101,7 @@ def fit_time(
     """
     seconds = fit_times(models, data, sizes, repeats=repeats, limit=limit, seed=seed)
     ax = style.axes(ax)
-    colours = (style.BLUE, style.RED, style.GREEN, style.PURPLE, style.ORANGE, style.SKY, style.BLACK)
-    for (name, times), colour, marker in zip(seconds.items(), cycle(colours), cycle("osD^vP")):
+    for (name, times), (colour, marker) in zip(seconds.items(), style.line_looks(), strict=False):
         was_fitted = ~np.isnan(times[:, 0])
         rows, times = np.sort(sizes)[was_fitted], times[was_fitted]
         ax.plot(rows, np.nanmedian(times, axis=1), color=colour, marker=marker, markersize=4, label=plot_text(name))

@@ -11,7 +11,6 @@ from matplotlib import pyplot
 
 from pinsvm_cvx import plots
 from pinsvm_cvx.losses import Loss
-from pinsvm_cvx.plots import graphs
 from pinsvm_cvx.plots.style import BLACK, BLUE, GREY, RED
 from pinsvm_cvx.reporting.escaping import plot_text
 from pinsvm_cvx.theory.finding import Finding
@@ -33,7 +32,7 @@ def draw(loss: Loss, findings: Mapping[str, Finding]) -> Figure:
         if loss.is_convex:
             plots.conjugate(loss, second, label=None, color=BLUE).set_title("conjugate")
         else:  # only a convex loss is determined by its conjugate
-            graphs.influence(loss, second, label=None, color=BLUE).set_title("influence function")
+            plots.influence(loss, second, label=None, color=BLUE).set_title("influence function")
         for ax, (key, panel) in zip(others, _PANELS.items(), strict=True):
             finding = findings[key]
             ax.set_title(f"{finding.name}: {finding.result}", color=RED if finding.holds is False else BLACK)
@@ -85,12 +84,8 @@ def _optimality(ax: Axes, loss: Loss, u: Any, zeta: Any) -> None:
     t = np.linspace(u.min() - 0.2, u.max() + 0.2, 1201)
     span = np.ptp(zeta) or 1.0
     limits = zeta.min() - 0.15 * span, zeta.max() + 0.15 * span
-    ax.plot(
-        t,
-        np.clip(slope_range(loss.function, t, t)[0], limits[0] - span, limits[1] + span),
-        **_REFERENCE,
-        label=r"$\partial L$",
-    )
+    slopes = np.clip(slope_range(loss.function, t, t)[0], limits[0] - span, limits[1] + span)  # some are infinite
+    ax.plot(t, slopes, **_REFERENCE, label=r"$\partial L$")
     ax.plot(u, zeta, "o", color=BLUE, markersize=3.5, fillstyle="none", label="rows")
     ax.set(xlabel="$u_i$", ylabel=r"$\zeta_i = \lambda_i / C$", ylim=limits)
     ax.legend()
@@ -108,6 +103,7 @@ def _spread(ax: Axes, loss: Loss, theta: float, R: Any, rise: Any) -> None:
     ax.legend(loc="upper right", frameon=True, edgecolor="none", framealpha=1)
 
 
+# Each is called with the `values` of its check's finding as keywords.
 _PANELS: dict[str, Any] = {
     "bayes_rule": _minimiser,
     "best_bound": _bound,

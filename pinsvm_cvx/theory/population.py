@@ -1,6 +1,7 @@
 """Statements about a loss alone, for any distribution: section III of the pin-SVM paper."""
 
 from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,9 @@ from pinsvm_cvx.theory.risk import (
 from pinsvm_cvx.theory.shapes import has_lost_digits, lipschitz_constant, pinball_slopes, sample_points
 
 _ROUND_OFF = 1e-12
-_FAR_OUTLIER = 1e30
+_SAME = 1e-9  # minimisers and slopes that are this close count as equal
+_FAR_OUTLIER = 1e30  # the u at which the slope of a loss that is not convex stands for its limit
+_LEAST_THETA = 1e-4  # nearer to η = ½, a grid search cannot tell the cost of the wrong sign from round-off
 _LOST_DIGITS = "the parts of the loss cancel beyond the digits that can be computed"
 
 
@@ -60,26 +63,41 @@ def bayes_rule(loss: Loss) -> Finding:
         return Finding(name, None, reason)
     low, high = minimiser(loss, ETA)
     values = {"eta": ETA, "least": low, "greatest": high}
-    if (falls := np.isposinf(low) | np.isneginf(high)).any():
+    falls = np.isposinf(low) | np.isneginf(high)
+    if falls.any():
         k = _simplest_case(falls)
-        t = float(np.sign(low[k]) * 100)
-        while conditional_risk(loss, ETA[k], t) >= conditional_risk(loss, ETA[k], 1.0) and abs(t) < 1e12:
-            t *= 10
-        risks = {"risk of t": conditional_risk(loss, ETA[k], t), "risk of f_c": conditional_risk(loss, ETA[k], 1.0)}
         text = f"no minimiser at η = {ETA[k]:.12g}: the risk falls for ever"
-        return Finding(name, False, text, -inf, {"η": ETA[k], "t": t} | risks, values)
+        return Finding(name, False, text, -inf, _better_answer(loss, ETA[k], np.sign(low[k])), values)
     margin = float(np.round(low.min(), 12))
-    constant = np.ptp(np.r_[low, high]) <= 1e-9 if np.isfinite([low, high]).all() else False
-    if (wrong := (low <= _ROUND_OFF) | ((np.abs(low - 1) > 1e-9) & bool(pinball_slopes(loss)))).any():
+    wrong = low <= _ROUND_OFF
+    if pinball_slopes(loss):
+        wrong |= np.abs(low - 1) > _SAME
+    if wrong.any():
         k = _simplest_case(wrong)
-        example = {"η": ETA[k], "minimiser": np.round(max(low[k], min(high[k], 0.0)), 12) + 0.0, "f_c": 1.0}
+        example = {"η": ETA[k], "minimiser": _tidy(np.clip(0.0, low[k], high[k])), "f_c": 1.0}
         return Finding(name, False, "a minimiser lacks the Bayes sign", margin, example, values)
-    if constant:
-        text = "the minimiser is f_c" if abs(margin - 1) <= 1e-9 else f"the minimiser is {margin:.6g}·f_c"
+    minimisers = np.r_[low, high]
+    if np.isfinite(minimisers).all() and np.ptp(minimisers) <= _SAME:
+        text = "the minimiser is f_c" if abs(margin - 1) <= _SAME else f"the minimiser is {margin:.6g}·f_c"
     else:
         ends = dict.fromkeys(f"{t:.4g}" for t in minimiser(loss, 0.75))
         text = f"minimisers have the sign of f_c ({' to '.join(ends)} at η = 0.75)"
     return Finding(name, True, text, margin, values=values)
+
+
+def _better_answer(loss: Loss, eta: float, side: float) -> dict[str, Any]:
+    """Where the risk falls for ever towards one side: a round answer t that has less risk than f_c = 1."""
+    bayes = conditional_risk(loss, eta, 1.0)
+    for power in range(2, 13):
+        t = float(side) * 10.0**power
+        if not conditional_risk(loss, eta, t) >= bayes:
+            break
+    return {"η": eta, "t": t, "risk of t": conditional_risk(loss, eta, t), "risk of f_c": bayes}
+
+
+def _tidy(t: Any) -> float:
+    """A number for a counterexample, without round-off or a sign on zero."""
+    return float(np.round(t, 12)) + 0.0
 
 
 def calibration(loss: Loss) -> Finding:
@@ -103,10 +121,10 @@ def calibration(loss: Loss) -> Finding:
         return Finding(name, None, reason)
     cost = cost_of_wrong_sign(loss)
     # Near η = ½ the cost is lost in round-off, but a convex risk's minimiser still shows its side.
-    free = minimiser(loss, ETA)[0] <= _ROUND_OFF if loss.is_convex else (cost <= 0) & (THETA > 1e-4)
+    free = minimiser(loss, ETA)[0] <= _ROUND_OFF if loss.is_convex else (cost <= 0) & (THETA > _LEAST_THETA)
     if free.any():
         k = _simplest_case(free)
-        t = np.round(np.clip(0.0, *minimiser(loss, ETA[k], most=0.0)), 12) + 0.0
+        t = _tidy(np.clip(0.0, *minimiser(loss, ETA[k], most=0.0)))
         return Finding(name, False, "an answer t ≤ 0 is as good as any although η > ½", 0.0, {"η": ETA[k], "t": t})
     return Finding(name, True, "the wrong sign always costs more", float((cost / THETA).min()))
 
@@ -141,13 +159,17 @@ def excess_risk(loss: Loss) -> Finding:
         example |= {"excess error": 2 * example["η"] - 1, "excess risk": 0.0}
         return Finding(name, False, "no bound is possible without calibration", 0.0, example)
     theta, bound = psi(loss)
-    ratios = bound[1:] / theta[1:]
-    if ratios[1] < ratios[3] / 2:
-        text = f"no linear bound: an excess error of 0.001 can cost only {bound[4]:.2g}; see the best bound"
+    # ψ is convex, so the best c is the limit of ψ(θ)/θ at θ = 0. It is judged from these three small θ.
+    small, middle, large = 1e-5, 1e-4, 1e-3
+    ratio = {x: np.interp(x, theta, bound) / x for x in (small, middle, large)}
+    if ratio[small] < ratio[large] / 2:  # it is still falling, so its limit is 0
+        cost = large * ratio[large]
+        text = f"no linear bound: an excess error of {large:g} can cost only {cost:.2g}; see the best bound"
         return Finding(name, None, text, values={"constant": 0.0})
-    c = float(f"{ratios[1] - (ratios[2] - ratios[1]) / 9:.7g}")  # ψ(θ)/θ, carried on from θ = 1e-4 and 1e-5 to 0
+    limit = ratio[small] - small * (ratio[middle] - ratio[small]) / (middle - small)
+    c = float(f"{limit:.7g}")  # the further digits are round-off
     if (slopes := pinball_slopes(loss)) and c < slopes[1] * (1 - 1e-6):
-        example = {"η": ETA[1], "t": 0.0, "excess error": theta[2], "excess risk": bound[2]}
+        example = {"η": (1 + small) / 2, "t": 0.0, "excess error": small, "excess risk": small * ratio[small]}
         return Finding(name, False, f"the constant is {c:.6g}, not {slopes[1]:g}", c - slopes[1], example)
     text = f"{'' if c == 1 else f'{c:.6g}·'}excess error ≤ excess risk, and no larger constant holds"
     return Finding(name, True, text, c, values={"constant": c})
@@ -181,19 +203,19 @@ def best_bound(loss: Loss, seed: int = 0, trials: int = 2000) -> Finding:
         return Finding(name, None, "the risk has no minimum, so every excess risk is infinite")
     theta, bound = psi(loss)
     rng = np.random.default_rng(seed)
-    k, mass = rng.integers(len(ETA), size=(trials, 3)), rng.dirichlet(np.full(3, 0.3), trials)
-    t = np.clip(
-        rng.standard_cauchy((trials, 3)) * 10 ** rng.uniform(-3, 0, (trials, 1)),
-        -largest_answer(loss),
-        largest_answer(loss),
-    )
+    # Each distribution has three points x, with their η from `ETA`, uneven masses, and answers t of any size.
+    k = rng.integers(len(ETA), size=(trials, 3))
+    mass = rng.dirichlet(np.full(3, 0.3), trials)
+    t = rng.standard_cauchy((trials, 3)) * 10 ** rng.uniform(-3, 0, (trials, 1))
+    t = np.clip(t, -largest_answer(loss), largest_answer(loss))
     with np.errstate(invalid="ignore"):
         risk = np.nan_to_num(mass * (conditional_risk(loss, ETA[k], t) - best[k]), nan=inf, posinf=inf).sum(axis=1)
     error = (mass * THETA[k] * (t < 0)).sum(axis=1)
     slack = np.where(error > 0, risk - np.interp(error, theta, bound), inf)
     worst = int(slack.argmin())
     values = {"theta": theta, "psi": bound, "excess_error": error, "excess_risk": risk}
-    if slack[worst] < -(_ROUND_OFF if loss.is_convex else 1e-5) * np.abs(best).max():
+    tolerance = _ROUND_OFF if loss.is_convex else 1e-5  # the least risk then comes from a grid
+    if slack[worst] < -tolerance * np.abs(best).max():
         example = {"excess error": error[worst], "excess risk": risk[worst]}
         return Finding(name, False, "a distribution breaks the bound", float(slack[worst]), example, values)
     shown = ", ".join(f"ψ({x:g}) = {np.interp(x, theta, bound):.3g}" for x in (0.1, 0.5))
@@ -223,10 +245,11 @@ def lipschitz(loss: Loss) -> Finding:
         return Finding(name, None, "the slope is unbounded", values={"constant": inf})
     u = sample_points(loss)
     L = loss(u)
-    noise = 16 * EPS * (np.abs(L) + constant * np.abs(u))
+    noise = 16 * EPS * (np.abs(L) + constant * np.abs(u))  # a bound on the round-off in L
     chords = (np.abs(np.diff(L)) - noise[1:] - noise[:-1]) / np.diff(u)
     margin, values = float(np.round(constant - chords.max(initial=0), 9)), {"constant": constant}
-    if margin < -(1e-9 if loss.is_convex else 1e-3) * constant:
+    tolerance = _SAME if loss.is_convex else 1e-3  # the constant then comes from sampled slopes
+    if margin < -tolerance * constant:
         k = int(chords.argmax())
         example = {"u": u[k], "v": u[k + 1], "slope": chords[k]}
         return Finding(name, False, f"a chord is steeper than {constant:.6g}", margin, example, values)
@@ -261,10 +284,9 @@ def influence(loss: Loss) -> Finding:
             name, None, "it has no bound: the further out a row lies, the more it pulls", values={"bound": inf}
         )
     slopes = loss.slopes if loss.is_convex else loss.derivative([-_FAR_OUTLIER, _FAR_OUTLIER])
-    left, right = (float(slope) if abs(slope) > 1e-9 * bound else 0.0 for slope in slopes)
+    left, right = (float(slope) if abs(slope) > _SAME * bound else 0.0 for slope in slopes)
     far = max(abs(left), abs(right))
     ending = f"tends to {left:.6g} on the left and {right:.6g} on the right" if far else "falls to 0 for far outliers"
     values = {"bound": bound, "left_limit": left, "right_limit": right}
-    return Finding(
-        name, True, f"|L′| ≤ {bound:.6g}, and it {ending}", max(1 - far / bound, 0.0) if bound else 1.0, values=values
-    )
+    unused = max(1 - far / bound, 0.0) if bound else 1.0
+    return Finding(name, True, f"|L′| ≤ {bound:.6g}, and it {ending}", unused, values=values)

@@ -14,7 +14,8 @@ from pinsvm_cvx.theory.shapes import breaks, has_lost_digits
 # θ = 2η − 1. The risk is symmetric about η = ½, and losses go wrong near ½ and 1 first.
 THETA = np.r_[1e-6, 1e-5, 1e-4, 1e-3, np.arange(1, 200) / 200, 1 - 10.0 ** -np.arange(3, 13)]
 ETA = (1 + THETA) / 2
-_FAR, _GRID_END = 1e12, 1e4  # a minimiser further out counts as infinite
+# A minimiser further out than this counts as infinite: for a convex loss, and for the grid search of any other.
+_FAR, _GRID_END = 1e12, 1e4
 
 
 def largest_answer(loss: Loss) -> float:
@@ -88,6 +89,8 @@ def minimiser(loss: Loss, eta: ArrayLike, most: float = inf) -> tuple[Array, Arr
 
 
 def _by_slopes(loss: Loss, eta: Array, start: float, end: float) -> tuple[Array, Array]:
+    """A convex risk is least between the first t at which it rises to the right and the last to the left."""
+
     def rise(t: Array, side: int) -> Array:
         """The risk's rate of change as t moves right (side 1) or left (−1)."""
         right, wrong = (loss.subgradient(np.clip(u, *loss.domain)) for u in (1 - t, 1 + t))
@@ -100,21 +103,22 @@ def _by_slopes(loss: Loss, eta: Array, start: float, end: float) -> tuple[Array,
 
 
 def _by_grid(loss: Loss, eta: Array, start: float, end: float) -> tuple[Array, Array]:
+    """The ends of the grid points whose risk is least up to round-off. The grid has every scale, and the breaks."""
     sizes = np.r_[np.abs(breaks(loss) - 1), np.geomspace(1e-8, _GRID_END, 1200), np.linspace(0, 4, 2001)]
     t = np.unique(np.clip(np.r_[-sizes, sizes], start, end))
     risks = conditional_risk(loss, eta[:, None], t)
     risks[np.isnan(risks)] = inf
     least = risks.min(axis=1, keepdims=True)
-    right, wrong = (loss.function.curve.measure(1 + side * t)[1] for side in (-1, 1))
-    noise = eta[:, None] * right + (1 - eta[:, None]) * wrong
+    right_error, wrong_error = (loss.function.curve.measure(1 + side * t)[1] for side in (-1, 1))
+    noise = eta[:, None] * right_error + (1 - eta[:, None]) * wrong_error
     noise = np.where(np.isfinite(noise), noise, 0.0) + 4 * EPS * np.abs(least)
     best = risks - noise <= (risks + noise).min(axis=1, keepdims=True)
     t = np.where((np.abs(t) == _GRID_END) & (largest_answer(loss) > _GRID_END), t * inf, t)
     low, high = np.where(best, t, inf).min(axis=1), np.where(best, t, -inf).max(axis=1)
     # A risk that tends to a limit looks level once it is within round-off of it, but its slope still shows.
-    return np.where((high == inf) & _falls(loss, eta, low, 1), inf, low), np.where(
-        (low == -inf) & _falls(loss, eta, high, -1), -inf, high
-    )
+    falls_to_the_right = (high == inf) & _falls(loss, eta, low, 1)
+    falls_to_the_left = (low == -inf) & _falls(loss, eta, high, -1)
+    return np.where(falls_to_the_right, inf, low), np.where(falls_to_the_left, -inf, high)
 
 
 def _falls(loss: Loss, eta: Array, t: Array, side: int) -> Array:
@@ -143,9 +147,11 @@ def least_risk(loss: Loss, eta: ArrayLike, most: float = inf) -> Array:
     array([1. , 0.5])
     """
     t = np.clip(0.0, *minimiser(loss, eta, most))
+    # Without a minimiser, the risk has a finite infimum if it has levelled off between two far answers.
     near, far = (conditional_risk(loss, eta, np.where(np.isinf(t), np.copysign(end, t), t)) for end in (_FAR, _FAR**2))
     with np.errstate(invalid="ignore"):
-        return np.where(np.isfinite(t) | (near - far <= 1e-3 * loss.function.curve.scale), far, -inf)[()]
+        has_levelled_off = near - far <= 1e-3 * loss.function.curve.scale
+    return np.where(np.isfinite(t) | has_levelled_off, far, -inf)[()]
 
 
 def cost_of_wrong_sign(loss: Loss) -> Array:

@@ -14,19 +14,16 @@ from pinsvm_cvx.certificates.certificate import Certificate
 from pinsvm_cvx.formulations import MarginClassifier
 from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.reporting.errors import NoSolution
 from pinsvm_cvx.runtime.arrays import dense
 from pinsvm_cvx.theory.shapes import is_plq
 
 MOST_ROWS = 3000  # some forty models are fitted, and the kernel matrix is held whole
+_TOL = 1e-6  # that every fit must reach
+_PLQ_TOL = 1e-8  # that is asked of a piecewise linear-quadratic loss, so that its rows are told from its kinks
 
 
 class Uncertified(Exception):
     """A fit that a check rests on has no certificate."""
-
-
-class NoMinimum(Exception):
-    """The training problem is unbounded."""
 
 
 class Sample:
@@ -71,9 +68,11 @@ class Sample:
                 f"The theory checks take two classes and at most {MOST_ROWS:,} rows, "
                 f"not {len(classes)} classes and {len(self.labels):,} rows. Pass a subsample."
             )
-        self.y, self.C, self.seed = np.where(self.labels == classes[1], 1.0, -1.0), C, seed
+        self.y = np.where(self.labels == classes[1], 1.0, -1.0)
+        self.C = C
         # One fit checks the arguments and fixes gamma, which would otherwise move with the weights.
-        probe = MarginClassifier(Loss.from_pieces([], [(1, 0, 0)]), C=C, kernel=kernel, gamma=gamma).fit(X, self.y)
+        squared = Loss.from_pieces([], [(1, 0, 0)])
+        probe = MarginClassifier(squared, C=C, kernel=kernel, gamma=gamma).fit(X, self.y)
         self.kernel = probe.kernel_
         self._settings = {"kernel": kernel, "gamma": self.kernel.gamma, "C": C}
 
@@ -87,21 +86,18 @@ class Sample:
         if len(self.y) <= count:
             return self
         rows = np.argsort(self.y, kind="stable")[np.linspace(0, len(self.y) - 1, count).round().astype(int)]
-        return Sample(self.K[np.ix_(rows, rows)], self.y[rows], C=self.C, kernel="precomputed", seed=self.seed)
+        return Sample(self.K[np.ix_(rows, rows)], self.y[rows], C=self.C, kernel="precomputed")
 
     def norm(self, lam: Array) -> float:
         """‖Σ λ_i y_i φ(x_i)‖."""
         return float(np.sqrt(max((self.y * lam) @ self.K @ (self.y * lam), 0.0)))
 
     def fit(self, loss: Loss, weights: Array | None = None, R: float = inf, fit_intercept: bool = True) -> Certificate:
-        model = MarginClassifier(loss, R=R, fit_intercept=fit_intercept, **self._settings)
-        try:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                certificate = (
-                    model.set_params(tol=1e-8 if is_plq(loss) else 1e-6).fit(self.X, self.y, weights).certificate_
-                )
-        except NoSolution as error:
-            raise NoMinimum from error
-        if not certificate.worst <= 1e-6:
+        """The certificate of a fit. Raises `NoSolution` if the problem is unbounded."""
+        tol = _PLQ_TOL if is_plq(loss) else _TOL
+        model = MarginClassifier(loss, R=R, fit_intercept=fit_intercept, tol=tol, **self._settings)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            certificate = model.fit(self.X, self.y, weights).certificate_
+        if not certificate.worst <= _TOL:
             raise Uncertified(f"a fit was not certified: it fails on {', '.join(certificate.failed)}")
         return certificate

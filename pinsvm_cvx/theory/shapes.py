@@ -21,18 +21,15 @@ def pinball_slopes(loss: Loss) -> tuple[float, float] | None:
     return (pieces[0].b, pieces[-1].b) if pieces[-1].b > 0 else None
 
 
-def parts(loss: Loss) -> tuple[ConvexFunction, ...]:
-    function = loss.function
-    return (function.convex, function.subtracted) if isinstance(function, Difference) else (function,)
-
-
 def breaks(loss: Loss) -> Array:
+    """The points at which the loss changes its formula or its domain ends."""
     return np.array([*loss.function.curve.breaks, *filter(isfinite, loss.domain)])
 
 
 def is_plq(loss: Loss) -> bool:
     """Whether the loss, or the convex part with which it is fitted, is piecewise linear-quadratic."""
-    return isinstance(parts(loss)[0], PLQ)
+    function = loss.function
+    return isinstance(function.convex if isinstance(function, Difference) else function, PLQ)
 
 
 def slope_range(function: ConvexFunction | Difference, left: Array, right: Array) -> tuple[Array, Array]:
@@ -78,12 +75,13 @@ def lipschitz_constant(loss: Loss) -> float:
         first = function.subgradient(low)[1] if low > -inf else loss.slopes[0]
         last = function.subgradient(high)[0] if high < inf else loss.slopes[1]
         return float(np.abs(np.r_[first, last]).max())
-    u, slopes = sampled_slopes(loss)
+    u, slopes = _sampled_slopes(loss)
+    # The slope counts as unbounded if it still grows by a thousandth beyond |u| = 1e5.
     still_growing = np.abs(slopes).max() > 1.001 * np.abs(slopes[np.abs(u) < 1e5]).max(initial=0)
     return inf if still_growing else float(np.abs(slopes).max())
 
 
-def sampled_slopes(loss: Loss) -> tuple[Array, Array]:
+def _sampled_slopes(loss: Loss) -> tuple[Array, Array]:
     """Points at every scale and the slopes at them, among which are both slopes of each kink and every peak."""
     curve, found = loss.function.curve, []
     for k, (low, high, _) in enumerate(curve.stretches):

@@ -122,7 +122,7 @@ def report(
     if not isinstance(loss, Loss):
         raise TypeError(f"report takes a Loss, such as losses.pinball(tau=0.5) or model.loss_, not {loss!r}.")
     R = inf if R is None else number("R", R, above=0, finite=False)
-    bounded = loss if inf == R else loss.restrict(1 - R, 1 + R)
+    bounded = loss if R == inf else loss.restrict(1 - R, 1 + R)
     sample = Sample(X, y, C=C, kernel=kernel, gamma=gamma, seed=seed)
     findings = {
         "bayes_rule": population.bayes_rule(bounded),

@@ -153,8 +153,8 @@ SEX, DECK = np.array(["male", "female"])[np.arange(M) % 2], np.arange(M) % 3 + 1
 def test_names_that_speak_against_the_label_are_a_question(read, table):
     with pytest.raises(ValueError, match="--label 1 or --label 3"):
         read(table)
-    for label, column in zip((1, 2, 3), table.values(), strict=True):
-        assert label == 2 or read(table, label=label).y.tolist() == column.tolist()
+    first, _, last = table.values()
+    assert read(table, label=1).y.tolist() == first.tolist() and read(table, label=3).y.tolist() == last.tolist()
 
 
 def test_names_that_agree_with_the_label_are_no_question(read):

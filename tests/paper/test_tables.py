@@ -17,6 +17,7 @@ from sklearn.svm import SVC
 import pinsvm_cvx as ps
 from pinsvm_cvx.data.uci import DataUnavailable
 from pinsvm_cvx.experiments import synthetic
+from pinsvm_cvx.paper.figures import FIGURES
 from pinsvm_cvx.paper.tables import TABLES, TableRun, printed, rrmm, table_names, uci
 from pinsvm_cvx.paper.tables.cells import Cell
 from pinsvm_cvx.paper.tables.run import file_names
@@ -128,11 +129,12 @@ def test_the_command_writes_what_it_can_and_names_what_it_cannot(tmp_path):
     slopes = pd.read_csv(folder / "table1.csv").query("Quantity == 'w(1)' and column == 'm=500'")
     assert len(slopes) == 5 and (abs(slopes["mean"] - 2.5) < 4 * slopes["deviation"] / np.sqrt(10)).all()
     assert pd.read_csv(folder / "table3.csv")["mean"].between(85, 100).all()
-    if shutil.which("pdflatex"):
-        subprocess.run(["pdflatex", "-halt-on-error", "-interaction=batchmode", "table1.tex"], cwd=folder, check=True)
+    if not shutil.which("pdflatex"):
+        pytest.skip("the tables are written, but compiling them needs pdflatex")
+    subprocess.run(["pdflatex", "-halt-on-error", "-interaction=batchmode", "table1.tex"], cwd=folder, check=True)
 
 
 def test_the_published_tables_and_figures_can_be_written_again_in_place():
     published = Path(__file__).parents[2] / "figures"
-    OutputFolder(published).check(path.name for path in published.glob("*.png"))
-    OutputFolder(published / "tables").check(file for name in TABLES for file in file_names(name))
+    assert OutputFolder(published).own_files() == {f"{name}.png" for name in FIGURES}
+    assert OutputFolder(published / "tables").own_files() == {file for name in TABLES for file in file_names(name)}

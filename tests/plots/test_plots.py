@@ -178,6 +178,15 @@ def test_an_interrupted_save_keeps_the_old_file(ax, tmp_path, monkeypatch):
     assert [path.read_text("utf-8") for path in tmp_path.iterdir()] == ["old"]
 
 
+def test_the_suffix_of_a_picture_is_needed_and_may_be_in_capitals(ax, tmp_path):
+    with pytest.raises(ValueError, match="needs a suffix"):
+        plots.save(ax.figure, tmp_path / "picture")
+    assert not list(tmp_path.iterdir())
+    plots.save(ax.figure, tmp_path / "picture.PDF")
+    content = (tmp_path / "picture.PDF").read_bytes()
+    assert content.startswith(b"%PDF") and b"CreationDate" not in content
+
+
 def test_limits_may_be_arrays():
     model, square = ps.HingeSVM().fit(X, Y), np.array([[-1.0, 1.0], [-2.0, 2.0]])
     drawn = [

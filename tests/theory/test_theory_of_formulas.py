@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 
 import pinsvm_cvx as ps
 from pinsvm_cvx import losses, theory
-from pinsvm_cvx.plots import graphs
 
 formula = ps.Loss.from_formula
 
@@ -66,7 +65,7 @@ def test_optimality_holds_at_a_local_minimum_and_fails_beside_it():
 
 
 def test_the_pictures_show_the_slope_and_its_kink():
-    u, slope = graphs.influence(losses.bounded_quantile(0.5, 2)).lines[0].get_xydata().T
+    u, slope = ps.plots.influence(losses.bounded_quantile(0.5, 2)).lines[0].get_xydata().T
     assert_allclose(slope[u == 0], [-1, 2])
     assert_allclose(slope[u > 0], 2 / (1 + 2 * u[u > 0]) ** 2)
     assert theory.report(losses.wave()).plot().axes[1].get_title() == "influence function"

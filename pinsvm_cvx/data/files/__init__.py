@@ -1,4 +1,9 @@
-"""Reading users' data files. Each format's module gives a `Table`, and `coding` makes a data set of it."""
+"""Reading users' data files.
+
+Each format's module gives a `RawTable`. `columns` gives each of its columns a role, with the help of `label_column`
+and `identifiers`, and `coding` makes a data set of it. Where a file can be read in two ways, the reader *asks*: it
+raises an error that names the option which settles the matter.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,7 +12,7 @@ from pathlib import Path
 from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.data.files import delimited, libsvm, matlab, opening, weka, workbook
 from pinsvm_cvx.data.files.coding import to_dataset
-from pinsvm_cvx.data.files.table import Column, Options, Table
+from pinsvm_cvx.data.files.table import Column, Options, RawTable
 
 __all__ = ["read_data"]
 
@@ -85,22 +90,21 @@ def read_data(
     ]:
         if value not in allowed:
             raise ValueError(f"{option} must be one of {', '.join(repr(a) for a in allowed if a)}; got {value!r}")
-    options = Options(
-        task, label, _listed(drop), _listed(keep), missing, sep, decimal, header, sheet, spelling, encoding
-    )
+    drop, keep = _as_list(drop), _as_list(keep)
+    options = Options(task, label, drop, keep, missing, sep, decimal, header, sheet, spelling, encoding)
     path = Path(path)
     with _naming(path):
-        name = opening.unpacked_name(path).stem
-        return to_dataset(name, _table(path, options) if test is None else _both(path, Path(test), options), options)
+        table = _table(path, options) if test is None else _both(path, Path(test), options)
+        return to_dataset(opening.unpacked_name(path).stem, table, options)
 
 
-def _listed(columns: Column | Iterable[Column] | None) -> list[Column]:
+def _as_list(columns: Column | Iterable[Column] | None) -> list[Column]:
     if columns is None:
         return []
     return list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
 
 
-def _table(path: Path, options: Options) -> Table:
+def _table(path: Path, options: Options) -> RawTable:
     """A binary format is known by the file's name, and a format in text by its content."""
     suffix = opening.unpacked_name(path).suffix.lower()
     opening.refuse_other_formats(suffix)
@@ -117,7 +121,7 @@ def _table(path: Path, options: Options) -> Table:
     return delimited.read(lines, options)
 
 
-def _both(train: Path, test: Path, options: Options) -> Table:
+def _both(train: Path, test: Path, options: Options) -> RawTable:
     table = _table(train, options)
     try:
         test_table = _table(test, options)

@@ -1,4 +1,4 @@
-"""Tables in text. The separator, titles, header and decimal mark are judged here; pandas reads the cells."""
+"""Tables in text. The separator and the decimal mark are found here, and pandas reads the cells."""
 
 import csv
 import io
@@ -13,41 +13,45 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pinsvm_cvx.data.files import limits
-from pinsvm_cvx.data.files.columns import LABEL_NAMES
-from pinsvm_cvx.data.files.table import MISSING, Options, Table, each_distinct, is_number, number, quoted
+from pinsvm_cvx.data.files.label_column import LABEL_NAMES
+from pinsvm_cvx.data.files.layout import Row, find_layout, header_in_doubt
+from pinsvm_cvx.data.files.table import Options, RawTable, cell_value, each_distinct, is_number, quoted
 
-Row = tuple[int, list[str]]  # the line on which it starts, counted from 1, and its cells
-
-_SAMPLE_ROWS, _SAMPLE_CELLS, _BLOCK_CELLS = 200, 20_000, 500_000
+# The layout is judged from the first rows: fewer of a wide file, but enough to get past a title and a header.
+_SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_SAMPLE_ROWS = 200, 20_000, 6
+_SAMPLE_CHARACTERS = 500  # of each row, for finding the separator
+_ENOUGH_VOTES = 1000  # cells that tell the decimal mark
+_BLOCK_CELLS = 500_000  # that pandas reads at a time, which bounds the memory
 _QUOTED_CELL = re.compile(r'"(?<![^\s;|,]")[^"]*(?:""[^"]*)*"')
-_NA_VALUES = ["", "?", "NA", "NaN", "nan"]  # the usual ones; a column with any other is left to `number`
+_SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
+_NA_VALUES = ["", "?", "NA", "NaN", "nan"]  # the usual ones; a column with any other is left to `cell_value`
 
 
-def read(lines: list[str], options: Options, unit: str = "line") -> Table:
+def read(lines: list[str], options: Options, unit: str = "line") -> RawTable:
+    """`unit` is what messages call a line, which is "row" in a workbook."""
     header = options.header
     if header is not None and (isinstance(header, bool) or not 0 <= header <= len(lines)):
         raise ValueError(f"--header must be the number of a {unit} of the file, or 0 for none; got {header}")
     if all(line.isspace() for line in lines):
         raise ValueError("the file is empty")
     text = _Text(lines, options.sep, header or 1, unit)
-    sample = text.sample(header or 1)
-    named, skipped, data, numeric = _layout(sample, header, unit)
-    names = [" ".join(cell.split()) for cell in named[1]] if named else [""] * len(numeric)
+    named, skipped, data, numeric = find_layout(text.sample(header or 1), header, unit)
+    names = [" ".join(cell.split()) for cell in named.cells] if named else [""] * len(numeric)
     if len(names) == len(numeric) - 1 and all(text.lines[line - 1].startswith('"') for line, _ in data):
         names.insert(0, "")  # R's write.table gives its quoted row names no heading
     # Columns at the end with neither name nor content come from a separator that ends every line.
     width = max(_filled_width(cells) for cells in [names, *(cells[: len(numeric)] for _, cells in data)])
-    if named and not _filled_width(names) <= len(numeric) >= width <= len(names):
+    if named and (_filled_width(names) > len(numeric) or width > len(names)):
         raise ValueError(
-            f"{unit} {named[0]} has {len(names)} column names, but the rows below have {len(numeric)} cells"
+            f"{unit} {named.line} has {len(names)} column names, but the rows below have {len(numeric)} cells"
         )
-    limits.check((len(lines) - data[0][0] + 1) * width, limits.CELLS, "cells")
+    limits.check((len(lines) - data[0].line + 1) * width, limits.CELLS, "cells")
     decimal = options.decimal or text.decimal_mark(data, numeric[:width])
-    line_of, records = text.records(data[0][0], width)
+    line_of, records = text.records(data[0].line, width)
 
     # Text, and whole numbers where labels usually are, are kept as written, which spares reading them again.
     usual = {0, width - 1, *(k for k in range(width) if names[k].casefold() in LABEL_NAMES)}
-    whole = {k for k in usual if not any(number(cell, decimal) % 1 > 0 for _, row in data for cell in row[k : k + 1])}
+    whole = {k for k in usual if not any(cell_value(row[k], decimal) % 1 > 0 for _, row in data if k < len(row))}
     values, texts = _parse(records, text.sep, decimal, width, [k for k in range(width) if k in whole or not numeric[k]])
 
     def written(columns: list[int]) -> NDArray:
@@ -57,13 +61,15 @@ def read(lines: list[str], options: Options, unit: str = "line") -> Table:
 
     def check_header(label: int, labels: NDArray) -> None:
         """A header can be numbers, such as the 0, 1, 2 that pandas writes; a spoilt first row can be text."""
-        line, name = named[0] if named else data[0][0], names[label]
+        line = named.line if named else data[0].line
+        name = names[label]
         if named and name in labels and name.casefold() not in {"y", *LABEL_NAMES}:
             raise ValueError(
                 f"{unit} {line} has the label {quoted(name)} but no numbers; correct it, or give --header {line}"
             )
+        # The first label may be a column's name if it occurs once, above several classes that recur.
         if not named and np.sum(labels == labels[0]) == 1 and 2 < len(set(labels)) <= len(labels) / 2 + 1:
-            raise _header_in_doubt(unit, line)
+            raise header_in_doubt(unit, line)
 
     def has_leading_zeros() -> bool:
         padded = re.compile(rf'{re.escape(text.sep)}[ "]*0\d')
@@ -71,9 +77,14 @@ def read(lines: list[str], options: Options, unit: str = "line") -> Table:
 
     notes = [f"{unit}s 1 to {header - 1}, above the header, are skipped"] if header and header > 1 else []
     notes += [f"{unit} {line} is not data and is skipped: {quoted(lines[line - 1])}" for line, _ in skipped]
-    guessed = check_header if header is None else None
-    return Table(
-        names[:width], values, written, lambda row: f"{unit} {line_of[row]}", notes, guessed, has_leading_zeros
+    return RawTable(
+        names=names[:width],
+        values=values,
+        written=written,
+        place=lambda row: f"{unit} {line_of[row]}",
+        notes=notes,
+        check_header=check_header if header is None else None,
+        has_leading_zeros=has_leading_zeros,
     )
 
 
@@ -82,7 +93,8 @@ def _parse(
 ) -> tuple[NDArray, dict[int, NDArray]]:
     """The value of every cell, and the text of some columns."""
     values, texts = np.empty((len(records), width)), np.empty((len(records), len(as_text)), dtype=object)
-    step = max(_BLOCK_CELLS // width + 1, min(width // 10, 200))  # pandas has a cost for each column of a block
+    # pandas has a cost for each column of a block, so a very wide file gets blocks of up to 200 rows all the same.
+    step = max(_BLOCK_CELLS // width + 1, min(width // 10, 200))
     for rows in (slice(at, at + step) for at in range(0, len(records), step)):
         frame = pd.read_csv(
             io.BytesIO("".join(records[rows]).encode()),
@@ -99,7 +111,7 @@ def _parse(
         plain = np.array([dtype.kind in "fiu" for dtype in frame.dtypes])
         block, others = np.empty(frame.shape, order="F"), frame.loc[:, ~plain].to_numpy(object)
         block[:, plain] = frame.loc[:, plain].to_numpy(float)
-        block[:, ~plain] = each_distinct(lambda cell: number(str(cell), decimal), others, float)
+        block[:, ~plain] = each_distinct(lambda cell: cell_value(str(cell), decimal), others, float)
         values[rows] = block
         texts[rows] = frame[as_text].to_numpy(object)
     return values, dict(zip(as_text, texts.T, strict=True))
@@ -109,7 +121,7 @@ class _Text:
     """The lines of a file, as rows of cells."""
 
     def __init__(self, lines: list[str], sep: str | None, start: int, unit: str) -> None:
-        sep = _find_separator(lines, start) if sep is None else {"tab": "\t", r"\t": "\t", "space": " "}.get(sep, sep)
+        sep = _find_separator(lines, start) if sep is None else _SEPARATOR_NAMES.get(sep, sep)
         if len(sep) != 1 or sep in '"\r\n':
             raise ValueError(f"--sep must be one character, tab or space; got {sep!r}")
         if sep == " ":
@@ -133,22 +145,25 @@ class _Text:
         while line <= len(self.lines):
             cells, following = self.row(line)
             if any(map(str.strip, cells)):
-                yield line, cells
+                yield Row(line, cells)
             line = following
 
     def sample(self, start: int) -> list[Row]:
         width = max(line.count(self.sep) + 1 for line in self.lines[start - 1 : start + _SAMPLE_ROWS])
-        return list(islice(self.rows(start), max(6, min(_SAMPLE_ROWS, _SAMPLE_CELLS // width))))
+        return list(islice(self.rows(start), max(_LEAST_SAMPLE_ROWS, min(_SAMPLE_ROWS, _SAMPLE_CELLS // width))))
 
     def records(self, line: int, width: int) -> tuple[list[int], list[str]]:
         """The line and the text of each row. pandas would neither count lines, nor mind a row that is short."""
-        line_of, records, blank = [], [], self.sep + " \t\n\xa0"
+        line_of, records = [], []
+        blank = self.sep + " \t\n\xa0"
         while line <= len(self.lines):
             record, following = self.lines[line - 1], line + 1
+            # Most rows have no quotes and the right number of separators, and need no splitting.
             filled = '"' not in record and record.count(self.sep) == width - 1 and record.strip(blank) != ""
             if not filled:
                 cells, following = self.row(line)
-                record, filled = "".join(self.lines[line - 1 : following - 1]), any(map(str.strip, cells))
+                record = "".join(self.lines[line - 1 : following - 1])
+                filled = any(map(str.strip, cells))
                 if filled and (len(cells) < width or any(map(str.strip, cells[width:]))):
                     raise ValueError(
                         f"{self.unit} {line}: expected {width} cells, found {len(cells)}: {quoted(record)}"
@@ -167,19 +182,21 @@ class _Text:
             return (entry for entry in cells if "." in entry[2] or "," in entry[2])
 
         rows: Iterable[Row] = data
-        if not any(marked(data)):  # whole numbers so far
-            marks = [mark for mark in ".," if self.sep != ","]
-            later = (k for k, line in enumerate(self.lines, 1) if k > data[-1][0] for mark in marks if mark in line)
-            rows = self.rows(data[-1][0]) if any(later) else []
+        if not any(marked(data)):  # whole numbers so far, so the rest is looked at if it may hold a decimal comma
+            last = data[-1].line
+            may_have_marks = self.sep != "," and any(
+                "." in line or "," in line for line in islice(self.lines, last, None)
+            )
+            rows = self.rows(last) if may_have_marks else []
         votes: Counter[str] = Counter()
         doubt = None
         for line, k, cell in marked(rows):
-            point, comma = number(cell, "."), number(cell, ",")
+            point, comma = cell_value(cell, "."), cell_value(cell, ",")
             if isfinite(point) != isfinite(comma):
                 votes["." if isfinite(point) else ","] += 1
             elif isfinite(point) and ("," in cell or self.sep == ";"):
                 doubt = doubt or f"{self.unit} {line}, column {k + 1}: {quoted(cell)} is {point:g} or {comma:g}"
-            if votes.total() > 1000:
+            if votes.total() > _ENOUGH_VOTES:
                 break
         if doubt and not votes:
             raise ValueError(f"{doubt}; say which with --decimal . or --decimal ,")
@@ -189,7 +206,7 @@ class _Text:
 def _find_separator(lines: list[str], start: int) -> str:
     """Of those that split most rows, the one that frees the most digits, and then splits the most rows alike."""
     head = "".join(islice(filter(str.strip, islice(lines, start - 1, None)), _SAMPLE_ROWS))
-    rows = [row.strip()[:500] for row in _QUOTED_CELL.sub("x", head).strip().split("\n")]
+    rows = [row.strip()[:_SAMPLE_CHARACTERS] for row in _QUOTED_CELL.sub("x", head).strip().split("\n")]
 
     def merit(sep: str) -> tuple[int, int]:
         digits = sum(len(cell) for cell in chain(*(row.split(sep) for row in rows)) if is_number(cell))
@@ -202,69 +219,6 @@ def _find_separator(lines: list[str], start: int) -> str:
     return found[0] if len(found) == 1 else max((sep for sep in found if sep != " "), key=merit)
 
 
-def _layout(sample: list[Row], header: int | None, unit: str) -> tuple[Row | None, list[Row], list[Row], list[bool]]:
-    """The header, the other rows above the data, the rows of data, and for each column whether it holds numbers."""
-    named = sample.pop(0) if header and sample else None
-    if len(sample) < 2 and not any(is_number(cell) for _, cells in sample for cell in cells):
-        raise ValueError("found no rows of numbers or other data; if there are some, give their separator with --sep")
-    with_numbers = [cells for _, cells in sample if any(map(is_number, cells))]
-    usual = with_numbers if 4 * len(with_numbers) >= len(sample) else [cells for _, cells in sample]
-    width = Counter(map(len, reversed(usual))).most_common(1)[0][0]
-    columns = zip(*(cells for cells in usual if len(cells) == width), strict=True)
-    filled = [[cell for cell in column if not _is_missing(cell)] for column in columns]
-    numeric = [2 * sum(map(is_number, column)) >= len(column) for column in filled]
-    full = [_is_full(cells, width) for _, cells in sample]
-
-    def is_data(at: int) -> bool:
-        """Anything that could be data counts as data, so that it is read or refused but never skipped."""
-        cells, in_table = sample[at][1], full[at] or named is not None or any(full[:at])
-        if any(kind and column for kind, column in zip(numeric, filled, strict=True)):
-            values = [cell for cell, is_numeric in zip(cells, numeric, strict=False) if is_numeric]
-            return (
-                (in_table or is_number(cells[0]))
-                if any(map(is_number, values))
-                else in_table and all(map(_is_missing, values))
-            )
-        # In a table of text alone, the header is the row of which no cell occurs again in its column.
-        repeats = any(column.count(cell) > 1 for cell, column in zip(cells, filled, strict=False))
-        return in_table and (repeats or header is not None or any(full[:at]))
-
-    first = next(filter(is_data, range(len(sample))), None)
-    if first is None:
-        raise ValueError("found no rows of numbers or other data; if there are some, give their separator with --sep")
-    if header is None and any(full[:first]):
-        if any(full[: first - 1]):
-            lines = f"{unit}s {sample[max(np.flatnonzero(full[: first - 1]))][0]} and {sample[first - 1][0]}"
-            raise ValueError(f"{lines} both hold text; give the {unit} of the column names with --header")
-        named = sample[first - 1]
-    skipped = [row for row in sample[:first] if row is not named]
-    for line, cells in [] if named else skipped:  # with no header to end the titles, only a lone text or comment is one
-        if _filled(cells) > 1 and not cells[0].startswith("#"):
-            raise ValueError(
-                f"{unit} {line} is not a row of {width} cells with numbers; "
-                f"remove it, or give --header {line} if it has the column names"
-            )
-    line, cells = sample[first]
-    if header is None and not named and width > 3 and cells in ([*map(str, range(k, k + width))] for k in (0, 1)):
-        raise _header_in_doubt(unit, line)
-    return named, skipped, sample[first:], numeric
-
-
-def _header_in_doubt(unit: str, line: int) -> ValueError:
-    return ValueError(f"{unit} {line} could be a header or data; say which with --header {line} or --header 0")
-
-
-def _is_missing(cell: str) -> bool:
-    return cell.strip().lower() in MISSING
-
-
-def _is_full(cells: list[str], width: int) -> bool:
-    return _filled(cells) > 1 and 2 * _filled(cells) > width and not (cells[0] == "#" and len(cells) != width)
-
-
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
-
-
 def _filled_width(cells: list[str]) -> int:
+    """The number of cells up to the last that is not empty."""
     return next((k for k in range(len(cells), 0, -1) if cells[k - 1].strip()), 0)

@@ -14,9 +14,9 @@ import numpy as np
 from scipy import sparse
 
 from pinsvm_cvx.data.files import limits
-from pinsvm_cvx.data.files.columns import likely_label
-from pinsvm_cvx.data.files.opening import read_bytes, unpacked_name
-from pinsvm_cvx.data.files.table import Options, Table, as_text, listed, quoted
+from pinsvm_cvx.data.files.label_column import likely_label
+from pinsvm_cvx.data.files.opening import damage_reported, read_bytes, unpacked_name
+from pinsvm_cvx.data.files.table import Options, RawTable, as_text, listed, quoted
 
 _LABEL_NAME = re.compile(r"(?i)(?<![a-z])(y|labels?|class|targets?|gnd)(train|test)?(?![a-z])")
 _TEST_NAME = re.compile(r"(?i)test|tst|(^[xy]|_)(te|ts)$")
@@ -24,21 +24,29 @@ _TEST_NAME = re.compile(r"(?i)test|tst|(^[xy]|_)(te|ts)$")
 
 def labels_file(path: Path) -> Path | None:
     """The file beside NAME.mat, NAME_data.mat or X_NAME.mat that holds its labels, such as NAME_label.mat."""
-    stem, labels = re.escape(unpacked_name(path).stem), "(y|labels?|targets?)"
-    renamed, count = re.subn(r"(?i)(?<![a-z])(data|x|features?)(?![a-z])", labels, stem)
-    pattern = re.compile(rf"(?i)({stem}[-_.]?{labels}{f'|{renamed}' if count else ''})\.mat")
+    stem = re.escape(unpacked_name(path).stem)
+    label_word = "(y|labels?|targets?)"
+    stems = [f"{stem}[-_.]?{label_word}"]
+    renamed = re.sub(r"(?i)(?<![a-z])(data|x|features?)(?![a-z])", label_word, stem)
+    if renamed != stem:
+        stems.append(renamed)
+    pattern = re.compile(rf"(?i)({'|'.join(stems)})\.mat")
     return next((file for file in sorted(path.parent.iterdir()) if pattern.fullmatch(unpacked_name(file).name)), None)
 
 
-def read(path: Path, options: Options) -> Table:
+def read(path: Path, options: Options) -> RawTable:
     options.refuse("a MATLAB file", "sep", "decimal", "header", "sheet")
     variables = _variables(path)
-    is_file = str(options.label).lower().endswith(".mat")
-    beside = labels_file(path) if len(variables) == 1 and options.label is None else None
-    if other := Path(str(options.label)) if is_file else beside:
-        variables |= {f"{name} of {other.name}": value for name, value in _variables(other).items()}
+    other_file = None
+    if str(options.label).lower().endswith(".mat"):
+        other_file = Path(str(options.label))
+    elif options.label is None and len(variables) == 1:
+        other_file = labels_file(path)
+    if other_file:
+        variables |= {f"{name} of {other_file.name}": value for name, value in _variables(other_file).items()}
     chosen = options.label if options.label in variables else None
-    options = replace(options, label=None) if is_file or chosen else options
+    if other_file or chosen:  # the option has named a file or a variable, so it names no column
+        options = replace(options, label=None)
     test = {name: value for name, value in variables.items() if _TEST_NAME.search(name.split()[0])}
     train = {name: value for name, value in variables.items() if name not in test}
     if all(any(value.ndim == 2 for value in part.values()) for part in (train, test)):
@@ -65,13 +73,14 @@ def _variables(path: Path) -> dict[str, Any]:
     content = read_bytes(path)
     if content.startswith(b"MATLAB 7.3"):
         raise ValueError("the file is in MATLAB's format 7.3, which is HDF5; save it again with save(..., '-v7')")
-    with limits.damage_reported("a MATLAB file of the formats 4 to 7, which save(..., '-v7') writes"):
+    with damage_reported("a MATLAB file of the formats 4 to 7, which save(..., '-v7') writes"):
         if isinstance(loaded := _load_apart(content, limits.CELLS), Exception):
             raise loaded
         cells, stored = loaded
         limits.check(cells, limits.CELLS, "cells")
         for name, struct in list(stored.items()):
-            stored |= {f"{name}.{key}": value for key, value in struct.items()} if isinstance(struct, dict) else {}
+            if isinstance(struct, dict):
+                stored |= {f"{name}.{key}": value for key, value in struct.items()}
         variables = {}
         for name, value in stored.items():
             if sparse.issparse(value):
@@ -84,7 +93,8 @@ def _variables(path: Path) -> dict[str, Any]:
     return variables
 
 
-def _table(variables: dict[str, Any], chosen: Any, options: Options) -> Table:
+def _table(variables: dict[str, Any], chosen: Any, options: Options) -> RawTable:
+    """The one matrix among the variables, with its labels. `chosen` is their variable, if the user named it."""
     numeric = [name for name, value in variables.items() if value.dtype.kind in "biuf" and value.ndim < 3]
     matrices = [name for name in numeric if variables[name].ndim == 2]
     if len(variables) > 1 and all(value.ndim == 1 for value in variables.values()):  # a single feature
@@ -133,23 +143,26 @@ def _size(value: Any) -> str:
     return " × ".join(map(str, value.shape)) + " complex" * (value.dtype.kind == "c")
 
 
-def _columns(values: Any, notes: list[str]) -> Table:
+def _columns(values: Any, notes: list[str]) -> RawTable:
     names = [""] * values.shape[1]
-    return Table(names, values, lambda ks: as_text(values[:, ks]), lambda row: f"row {row + 1}", notes, typed=True)
+    return RawTable(names, values, lambda ks: as_text(values[:, ks]), lambda row: f"row {row + 1}", notes, typed=True)
 
 
 def _sparse_label(X: Any, options: Options) -> int:
     if options.label is not None:
         return _columns(np.empty((0, X.shape[1])), []).find(options.label)
+    ends = [0, X.shape[1] - 1]  # only these are made dense
     try:
-        return [0, X.shape[1] - 1][likely_label(_columns(X[:, [0, -1]].toarray(), []), [0, 1], options.task)]
+        return ends[likely_label(_columns(X[:, ends].toarray(), []), [0, 1], options.task)]
     except ValueError:
         raise ValueError("the labels could be in the first or the last column; give --label 1 or --label -1") from None
 
 
-def _labelled(X: Any, y: Any, notes: list[str]) -> Table:
+def _labelled(X: Any, y: Any, notes: list[str]) -> RawTable:
+    """A table whose last column is y."""
     if all(isinstance(label, Real | np.bool_) for label in y):
-        labels = as_text(numbers := y.astype(float))
+        numbers = y.astype(float)
+        labels = as_text(numbers)
     else:
         labels = np.array([str(label).strip() if np.size(label) else "" for label in y], dtype=object)
         numbers = np.where(labels == "", np.nan, np.inf)

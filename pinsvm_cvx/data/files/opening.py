@@ -4,6 +4,8 @@ import bz2
 import gzip
 import io
 import lzma
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -49,13 +51,27 @@ def read_bytes(path: Path) -> bytes:
     limits.check(path.stat().st_size, limits.BYTES, "bytes")
     if (unpack := _PACKED.get(path.suffix.lower())) is None:
         return path.read_bytes()
-    with unpack(path) as stream, limits.damage_reported(f"packed as {path.suffix}"):
+    with unpack(path) as stream, damage_reported(f"packed as {path.suffix}"):
         content = stream.read(limits.BYTES + 1)  # a small packed file can unpack to any size
     limits.check(len(content), limits.BYTES, "bytes")
     return content
 
 
+@contextmanager
+def damage_reported(kind: str) -> Iterator[None]:
+    """Give one message for a damaged binary file, on which its library may raise anything."""
+    try:
+        yield
+    except (limits.TooLarge, MemoryError):
+        raise
+    except Exception as error:
+        raise ValueError(
+            f"the file is damaged, or is not {kind} ({type(error).__name__}: {str(error)[:80]!r})"
+        ) from None
+
+
 def refuse_other_formats(suffix: str = "", content: bytes = b"") -> None:
+    """Say what a file is that cannot be read, by the ending of its name or the start of its content."""
     for kind, (suffixes, starts) in _REFUSED.items():
         if suffix in suffixes.split() or content.startswith(starts):
             raise ValueError(f"the file is {kind}; what can be read is {_FORMATS}")
@@ -64,8 +80,9 @@ def refuse_other_formats(suffix: str = "", content: bytes = b"") -> None:
 def read_lines(path: Path, encoding: str) -> list[str]:
     content = read_bytes(path)
     refuse_other_formats(content=content)
-    for end in (end for end in b"\n\r" if end in content):
-        limits.check(content.count(end), limits.LINES, "lines")
+    for line_end in (b"\n", b"\r"):
+        if line_end in content:  # looking is quicker than counting
+            limits.check(content.count(line_end), limits.LINES, "lines")
     not_text = ValueError(
         f"the file is not {encoding.removesuffix('-sig')} text. If it is other text, name its encoding, as in "
         f"--encoding cp1252 or --encoding utf-16; what can be read is {_FORMATS}"

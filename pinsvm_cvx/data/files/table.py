@@ -13,7 +13,10 @@ from scipy import sparse
 
 Column = str | int
 
+HEAD = 1000  # the rows that a first look at every column takes in
 MISSING = frozenset(["", "?", "na", "n/a", "#n/a", "nan", "null"])
+_SHOWN_CHARACTERS, _SHOWN_CELLS = 40, 12  # the most that a message quotes
+# Numbers with grouped thousands, by their decimal mark.
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([,'’\s]\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.'’\s]\d{3})+(,\d*)?"),
@@ -44,7 +47,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """Rows and columns, before it is known which are labels, features and identifiers."""
 
     names: list[str]  # "" where a column has none
@@ -56,7 +59,7 @@ class Table:
     has_leading_zeros: Callable[[], bool] = lambda: False  # whether some cell may be written as 01 is
     typed: bool = False  # the format declares its types, so the spelling of a value is no accident
     label: int | None = None  # the column that the file declares as its output
-    label_is_final: bool = False  # the option `label` was used in finding it, as the name of a variable
+    label_is_final: bool = False  # the option `label` has been used up in finding it, as the name of a variable
     unused: frozenset[int] = frozenset()  # the columns that it declares as neither input nor output
     levels: dict[int, list[str]] = field(default_factory=dict)  # the declared values of nominal columns
     sparse: Any = None  # the features of a sparse file, whose only column is then the label
@@ -87,7 +90,7 @@ class Table:
             raise ValueError(f"there is no column {quoted(wanted)}; {hint}")
         return matches[0]
 
-    def with_test(self, test: "Table", name: str) -> "Table":
+    def with_test(self, test: "RawTable", name: str) -> "RawTable":
         """One table of both parts, so that every decision on a column holds for both."""
         if self.n_train or test.n_train:
             raise ValueError(f"there is a test part already, so {name} cannot be one")
@@ -113,14 +116,14 @@ class Table:
 def quoted(cell: str) -> str:
     """A cell as messages show it."""
     cell = cell.strip()
-    return repr(cell if len(cell) <= 40 else cell[:40] + "…")
+    return repr(cell if len(cell) <= _SHOWN_CHARACTERS else cell[:_SHOWN_CHARACTERS] + "…")
 
 
 def listed(cells: list[str]) -> str:
-    return ", ".join(map(quoted, cells[:12])) + (", …" if len(cells) > 12 else "")
+    return ", ".join(map(quoted, cells[:_SHOWN_CELLS])) + (", …" if len(cells) > _SHOWN_CELLS else "")
 
 
-def number(cell: str, decimal: str | None) -> float:
+def cell_value(cell: str, decimal: str | None) -> float:
     """The cell's value: NaN if it is missing, inf if it is text. Thousands may be grouped once the mark is known."""
     cell = cell.strip().replace("−", "-")
     if cell.lower() in MISSING:
@@ -137,7 +140,7 @@ def number(cell: str, decimal: str | None) -> float:
 
 def is_number(cell: str) -> bool:
     """Whether the cell is a finite number with either decimal mark."""
-    return math.isfinite(number(cell, ".")) or math.isfinite(number(cell, ","))
+    return math.isfinite(cell_value(cell, ".")) or math.isfinite(cell_value(cell, ","))
 
 
 def each_distinct(function: Callable[[Any], Any], cells: NDArray, dtype: type = object) -> NDArray:
@@ -149,3 +152,10 @@ def each_distinct(function: Callable[[Any], Any], cells: NDArray, dtype: type = 
 def as_text(values: NDArray) -> NDArray:
     """The cells of a format that stores numbers, as they would be written."""
     return each_distinct(lambda value: "" if math.isnan(value) else str(value).removesuffix(".0"), values)
+
+
+def whole_and_distinct(values: NDArray) -> tuple[NDArray, NDArray]:
+    """For the first rows of each column: whether they are whole numbers, and how many of them are distinct."""
+    head = np.sort(values[:HEAD], axis=0)
+    whole = np.all(np.isnan(head) | (np.isfinite(head) & (head == np.floor(head))), axis=0)
+    return whole, 1 + np.sum(head[1:] > head[:-1], axis=0)

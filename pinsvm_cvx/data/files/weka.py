@@ -6,7 +6,7 @@ import arff
 import numpy as np
 
 from pinsvm_cvx.data.files import limits
-from pinsvm_cvx.data.files.table import Options, Table, each_distinct, listed, number, quoted
+from pinsvm_cvx.data.files.table import Options, RawTable, cell_value, each_distinct, listed, quoted
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _ATTRIBUTE = re.compile(
@@ -24,7 +24,7 @@ def matches(lines: list[str]) -> bool:
     return first.lower().startswith("@relation")
 
 
-def read(lines: list[str], options: Options) -> Table:
+def read(lines: list[str], options: Options) -> RawTable:
     options.refuse("an ARFF or KEEL file", "sep", "decimal", "header", "sheet")
     plain, declared, line_of = _as_plain_arff(lines)
     try:
@@ -37,12 +37,13 @@ def read(lines: list[str], options: Options) -> Table:
     names = [name for name, _ in content["attributes"]]
     cells = np.array(content["data"], dtype=object)
     cells[np.equal(cells, None)] = ""  # type: ignore[call-overload]
-    values = each_distinct(lambda cell: number(cell, None), cells, float)
+    values = each_distinct(lambda cell: cell_value(cell, None), cells, float)
     levels = {}
     for k, (_, kind) in enumerate(content["attributes"]):
         if isinstance(kind, list):
             values[np.isnan(values[:, k]) & (cells[:, k] != ""), k] = np.inf  # a declared value such as NA
             levels[k] = list(dict.fromkeys(filter(None, kind)))
+    # KEEL's lists of inputs and outputs may spell a name in another case.
     spelt = {name.casefold(): name for name in names} | {name: name for name in names}
     declared = {role: [spelt.get(n) or spelt.get(n.casefold(), n) for n in own] for role, own in declared.items()}
     inputs, outputs = declared.get("input", names), declared.get("output", [])
@@ -51,13 +52,16 @@ def read(lines: list[str], options: Options) -> Table:
     if len(outputs) > 1 and options.label is None:
         raise ValueError(f"the file has the outputs {listed(outputs)}; choose one with --label")
     used = set(inputs) - set(outputs)
-    return Table(
-        names, values, lambda columns: cells[:, columns], lambda row: f"line {line_of[row]}",
+    return RawTable(
+        names=names,
+        values=values,
+        written=lambda columns: cells[:, columns],
+        place=lambda row: f"line {line_of[row]}",
         typed=True,
         label=names.index(outputs[0]) if outputs else None,
         unused=frozenset(k for k, name in enumerate(names) if name not in used),
         levels=levels,
-    )  # fmt: skip
+    )
 
 
 def _with_commas(row: str, width: int) -> str:
@@ -70,9 +74,10 @@ def _with_commas(row: str, width: int) -> str:
 
 def _as_plain_arff(lines: list[str]) -> tuple[list[str], dict[str, list[str]], list[int]]:
     """The lines in the dialect that liac-arff reads, KEEL's inputs and outputs, and the line of each row."""
-    plain, declared, line_of, width, in_data = [], {}, [], 0, False
+    plain, declared, line_of = [], {}, []
+    width, in_data = 0, False
     for k, line in enumerate(lines, 1):
-        if "%" in line:
+        if "%" in line:  # outside quotes, it starts a comment
             line = re.sub(rf"({_QUOTED})|(?:^|\s)%.*", r"\1", line)
         line = line.strip()
         if not line:
@@ -85,12 +90,16 @@ def _as_plain_arff(lines: list[str]) -> tuple[list[str], dict[str, list[str]], l
             if re.search(r"[^\s,{]\s+[^\s,}]", re.sub(_QUOTED, "x", levels or "")):  # liac-arff can take hours on it
                 raise ValueError(f"line {k}: a value with a space needs quotes")
             # Numbers are asked for as text: liac-arff would cut 1.5 to an integer, and pass over a bad one.
-            line, width = f"@attribute {name} {levels or 'string'}", width + 1
+            line = f"@attribute {name} {levels or 'string'}"
+            width += 1
         elif roles := re.fullmatch(r"(?i)@(input|output)s?\s+(.*)", line):
-            declared[roles[1].lower()], line = [name.strip(" \t'\"") for name in roles[2].split(",") if name], ""
+            declared[roles[1].lower()] = [name.strip(" \t'\"") for name in roles[2].split(",") if name]
+            line = ""
         elif line.lower().startswith("@relation"):
             line = "@relation data"
-        elif not (in_data := line.lower() == "@data"):
+        elif line.lower() == "@data":
+            in_data = True
+        else:
             raise ValueError(f"line {k}: {quoted(line)} is not a numeric, nominal or text attribute, nor @data")
         plain.append(line)
     if not (line_of and width):

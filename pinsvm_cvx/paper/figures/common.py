@@ -66,6 +66,7 @@ def panels(rows: int, columns: int, width: float, height: float, **options: Any)
 
 
 def letter(axes: Iterable[Any], titles: Iterable[str]) -> None:
+    """Give the panels their titles, after (a), (b) and so on."""
     for ax, mark, title in zip(axes, ascii_lowercase, titles, strict=False):
         ax.set_title(f"({mark}) {title}", loc="left")
 

@@ -15,8 +15,10 @@ from pinsvm_cvx.plots.diagnostics import sensitivity_map
 from pinsvm_cvx.plots.plane import Grid
 from pinsvm_cvx.plots.style import BLACK, GREY, diverging
 
-M, C, SIGMA, NOISE = 100, 1000, 0.5, 0.2
-ADDED = [((0.3, 0.6), -1), ((0.7, 0.5), 1), ((0.38, 0.48), -1)]
+M, C = 100, 1000
+SIGMA = 0.5  # the RBF kernel's width
+NOISE = 0.2  # the half-width of the uniform noise
+ADDED = [((0.3, 0.6), -1), ((0.7, 0.5), 1), ((0.38, 0.48), -1)]  # the points of Fig. 7, each with its label
 SQUARE = Grid.over(((0, 1), (0, 1)), 61)
 
 
@@ -33,13 +35,13 @@ def _fits(run: FigureOptions, seed: int) -> list[tuple[Any, NDArray, NDArray]]:
 
 def _error(model: Any) -> float:
     """The share of the unit square that is put in the wrong class."""
-    Z = Grid.over(((0.005, 0.995), (0.005, 0.995)), 100).points
+    Z = Grid.over(((0.005, 0.995), (0.005, 0.995)), 100).points  # the centres of 100 × 100 cells
     return float(np.mean((model.decision_function(Z) > 0) != (Z[:, 1] > cubic_boundary(Z[:, 0]))))
 
 
 def fig5(run: FigureOptions) -> Drawing:
     fits = [_fits(run, seed) for seed in run.seeds]
-    errors = np.array([[_error(model) for model, _, _ in four] for four in fits])
+    errors = np.array([[_error(model) for model, _, _ in four] for four in fits])  # by seed, then panel
 
     figure, axes = panels(2, 2, PAGE * 0.9, 5.7)
     limits = ((-NOISE, 1 + NOISE), (-NOISE, 1 + NOISE))

@@ -25,7 +25,7 @@ from pinsvm_cvx.paper.figures.common import (
 from pinsvm_cvx.plots.plane import around
 from pinsvm_cvx.plots.style import BLACK, BLUE
 
-XI = 0.1
+XI = 0.1  # the share of noise in the noisy samples
 
 
 def fig9(run: FigureOptions) -> Drawing:

@@ -26,7 +26,8 @@ from pinsvm_cvx.paper.figures.common import (
 from pinsvm_cvx.plots.plane import Grid
 from pinsvm_cvx.plots.style import BLACK, BLUE, GREEN, RED
 
-M, PLENTY, C = 100, 1000, 1000
+M, C = 100, 1000
+PLENTY = 1000  # rows, enough for a fit to stand for that to the whole distribution
 
 
 def least_scatter(X: NDArray, y: NDArray) -> tuple[NDArray, float]:

@@ -1,4 +1,4 @@
-"""Tables I to V of the pin-SVM paper and the protocol of the RRMM paper, each a function of a `Run`."""
+"""Tables I to V of the pin-SVM paper and the protocol of the RRMM paper, each a function of a `TableRun`."""
 
 from collections.abc import Callable, Iterable
 

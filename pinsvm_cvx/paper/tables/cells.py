@@ -14,6 +14,7 @@ VERDICT_NOTE = (
     "A cell agrees unless Welch's t-test on the two means and deviations rejects at 5%, "
     "so one cell in twenty would differ by chance alone."
 )
+NO_DEVIATIONS_NOTE = f"{VERDICT_NOTE} The paper prints no deviations here, so ours stand in for them."
 
 
 @dataclass(frozen=True)
@@ -39,20 +40,18 @@ class Cell:
     @property
     def p(self) -> float:
         """The p-value of the difference, beyond what rounding in print explains."""
-        n, (mean, deviation), repeats = self.ours.count(), self.printed, self.repeats
+        n = self.ours.count()
         if n < 2:
             return nan
+        mean, deviation = self.printed
+        has_deviation = deviation > 0  # if the paper has none, or 0, ours stands in for it
+        repeats = 1 if deviation == 0 else self.repeats  # "± 0.00" is one run, repeated
         own = float(self.ours.std())
-        if deviation == 0:  # "± 0.00" is one run, repeated: it scatters as one of our runs does
-            deviation, repeats = own, 1
-        elif isnan(deviation):
-            deviation = own
+        a, b = own**2 / n, (deviation if has_deviation else own) ** 2 / repeats  # the variances of the two means
         excess = max(0.0, abs(self.ours.mean() - mean) - 0.5 * 10.0**-self.digits)
-        a, b = own**2 / n, deviation**2 / repeats
         if a + b == 0:
             return float(excess == 0)
-        has_our_deviation = not self.printed[1] > 0
-        freedom = n - 1 if has_our_deviation else (a + b) ** 2 / (a**2 / (n - 1) + b**2 / (repeats - 1))
+        freedom = (a + b) ** 2 / (a**2 / (n - 1) + b**2 / (repeats - 1)) if has_deviation else n - 1
         return float(2 * stats.t.sf(excess / sqrt(a + b), freedom))
 
     @property

@@ -21,10 +21,9 @@ def rrmm_table(run: TableRun) -> Reproduction:
     models = {"SVM": HingeSVM(), "RMM": RMM(), "pin-SVM": PinSVM(), "RRMM": RRMM()}
     result = run.compare_on_uci(models, REPEATS, RATIOS, Nested(GRIDS, FOLDS, budget="all"))
     leads = result.differences(reference="RMM").query("model == 'RRMM'").groupby("level")["difference"].mean()
+    by_level = ", ".join(f"{100 * lead:.2f} at level {r:g}" for r, lead in leads.items())
     notes = [
-        "Mean lead of RRMM over RMM, in points: "
-        + ", ".join(f"{100 * lead:.2f} at level {r:g}" for r, lead in leads.items())
-        + ".",
+        f"Mean lead of RRMM over RMM, in points: {by_level}.",
         f"From LS-SVM's C and σ, each model tunes C and any τ and R by {FOLDS}-fold cross-validation.",
         *run.notes(result),
     ]

@@ -54,6 +54,7 @@ class TableRun:
 
     @property
     def names(self) -> Sequence[str]:
+        """The UCI problems of this run."""
         return QUICK_DATASETS if self.quick else printed.DATASETS
 
     @cached_property
@@ -112,7 +113,8 @@ class Reproduction:
 
     def save(self, folder: str | Path, name: str) -> list[Path]:
         texts = [self.to_markdown(), latex_document(self.tables, numbered=False), csv_text(self.cells)]
-        with OutputFolder(folder).writing(names := file_names(name)) as drafts:
+        names = file_names(name)
+        with OutputFolder(folder).writing(names) as drafts:
             write_texts(drafts, dict(zip(names, texts, strict=True)))
         return [Path(folder) / name for name in names]
 

@@ -11,7 +11,15 @@ from pinsvm_cvx.data.datasets import Dataset
 from pinsvm_cvx.experiments.results import Comparison
 from pinsvm_cvx.experiments.synthetic import DATA1_BAYES_SLOPE, data1, data2
 from pinsvm_cvx.paper.tables import printed
-from pinsvm_cvx.paper.tables.cells import VERDICT_NOTE, Cell, Cells, agreement, as_frame, beside_printed
+from pinsvm_cvx.paper.tables.cells import (
+    NO_DEVIATIONS_NOTE,
+    VERDICT_NOTE,
+    Cell,
+    Cells,
+    agreement,
+    as_frame,
+    beside_printed,
+)
 from pinsvm_cvx.paper.tables.printed import HINGE, TAUS
 from pinsvm_cvx.paper.tables.run import TSVC_TUNING, Reproduction, TableRun, convex_models, values
 from pinsvm_cvx.paper.tables.tsvc import TSVC
@@ -62,13 +70,13 @@ def table_3(run: TableRun) -> Reproduction:
     result = run.compare(_ALL, samples, ACCURACY_REPEATS, noise={"bi-zhang": [OUTLIER_SHARE]}, tuning=TSVC_TUNING)
     cells: Cells = {
         ((data, str(m)), model): Cell(
-            values(result, "accuracy", dataset=f"{data}, m={m}", model=model), value, ACCURACY_REPEATS, 2
+            values(result, "accuracy", dataset=f"{data}, m={m}", model=model), value, ACCURACY_REPEATS, digits=2
         )
         for ((data, m), model), value in printed.TABLE_III.items()
     }
     notes = [
         agreement(list(cells.values())),
-        VERDICT_NOTE + " The paper prints no deviations here, so ours stand in for them.",
+        NO_DEVIATIONS_NOTE,
         *run.notes(result),
     ]
     labels, title = ["Data", "m"], "Table III. Test accuracy (%) after training on noisy features"
@@ -96,7 +104,7 @@ def boundary(model: Any, data: Dataset) -> dict[str, float]:
 def _boundary_cells(result: Comparison, table: printed.Printed, names: dict[Any, str]) -> Cells:
     return {
         ((model, quantity), names[size]): Cell(
-            values(result, quantity, dataset=names[size], model=model), value, BOUNDARY_REPEATS, 3
+            values(result, quantity, dataset=names[size], model=model), value, BOUNDARY_REPEATS, digits=3
         )
         for (model, quantity, size), value in table.items()
     }

@@ -6,7 +6,15 @@ import numpy as np
 
 from pinsvm_cvx.formulations import EpsPinSVM, HingeSVM
 from pinsvm_cvx.paper.tables import printed
-from pinsvm_cvx.paper.tables.cells import VERDICT_NOTE, Cell, Cells, agreement, as_frame, beside_printed
+from pinsvm_cvx.paper.tables.cells import (
+    NO_DEVIATIONS_NOTE,
+    VERDICT_NOTE,
+    Cell,
+    Cells,
+    agreement,
+    as_frame,
+    beside_printed,
+)
 from pinsvm_cvx.paper.tables.printed import EPSILONS, HINGE
 from pinsvm_cvx.paper.tables.run import TSVC_TUNING, Reproduction, TableRun, convex_models, values
 from pinsvm_cvx.paper.tables.tsvc import TSVC
@@ -22,7 +30,7 @@ def table_4(run: TableRun) -> Reproduction:
     result = run.compare_on_uci(models, ACCURACY_REPEATS, {"gaussian-both": printed.RATIOS}, TSVC_TUNING)
     cells: Cells = {
         ((name, f"{r:g}"), model): Cell(
-            values(result, "accuracy", dataset=name, level=r, model=model), value, ACCURACY_REPEATS, 2
+            values(result, "accuracy", dataset=name, level=r, model=model), value, ACCURACY_REPEATS, digits=2
         )
         for (name, r, model), value in printed.TABLE_IV.items()
         if name in run.names
@@ -50,7 +58,10 @@ def table_5(run: TableRun) -> Reproduction:
     result = run.compare_on_uci(models, SPARSITY_REPEATS, {"gaussian-both": [SPARSITY_RATIO]})
     cells: Cells = {
         ((name, metric), model): Cell(
-            values(result, metric, dataset=name, model=model), value, SPARSITY_REPEATS, 2 * (metric == "accuracy")
+            values(result, metric, dataset=name, model=model),
+            value,
+            SPARSITY_REPEATS,
+            digits=2 if metric == "accuracy" else 0,
         )
         for (name, model, metric), value in printed.TABLE_V.items()
         if name in run.names
@@ -68,7 +79,7 @@ def table_5(run: TableRun) -> Reproduction:
         ),
         f"The count falls with each step of ε on {sparser} of {len(changes)} data sets. From ε=0 to ε=0.2 the "
         f"accuracy falls on {np.sum(changes < 0)}, and changes by {changes.mean():.2f} points on average.",
-        VERDICT_NOTE + " The paper prints no deviations here, so ours stand in for them.",
+        NO_DEVIATIONS_NOTE,
         *run.notes(result),
     ]
     title = f"Table V. Test accuracy (%) and nonzero multipliers at τ=0.5, r={SPARSITY_RATIO}"
