@@ -87,7 +87,7 @@ def _outside_the_dual(cones: Cones, lam: Array) -> float:
         return max(0.0, -lam.min())
     if cones.kind == "semidefinite":
         entries = cones.unpacking() @ lam
-        return max(0.0, -np.linalg.eigvalsh(entries.reshape(round(len(entries) ** 0.5), -1))[0])
+        return max(0.0, -np.linalg.eigvalsh(entries.reshape(cones.order, cones.order))[0])
     point = lam.reshape(cones.count, cones.length).T
     if cones.kind == "second-order":
         return max(0.0, np.max(np.linalg.norm(point[1:], axis=0) - point[0]))

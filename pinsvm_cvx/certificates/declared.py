@@ -13,8 +13,9 @@ from cvxpy.constraints import Equality, Inequality
 from pinsvm_cvx.certificates.certificate import Certificate
 from pinsvm_cvx.certificates.short import ROUND_OFF
 from pinsvm_cvx.losses.atom import LossAtom
-from pinsvm_cvx.modeling.affine import Numbers, applied, linear_maps
+from pinsvm_cvx.modeling.affine import Numbers, applied
 from pinsvm_cvx.modeling.expressions import Evaluator, Node
+from pinsvm_cvx.modeling.linear_atoms import linear_maps
 from pinsvm_cvx.modeling.norms import is_square
 from pinsvm_cvx.modeling.rows import SCALE_STEP
 from pinsvm_cvx.modeling.statement import Part

@@ -11,11 +11,13 @@ from scipy import sparse, special
 
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.trees.expression import RULES, Node
+from pinsvm_cvx.modeling.linear_atoms import product_matrix, rearrangement, reduced_entries
 from pinsvm_cvx.runtime import cvxpy_internals
 from pinsvm_cvx.runtime.arrays import dense, floats
 from pinsvm_cvx.runtime.cvxpy_internals import AffAtom
 
 Matrix = Any  # dense or sparse
+_LARGEST_DENSE = 40_000  # entries; up to this size, building a sparse matrix costs more than it saves
 
 _REARRANGING = {"promote", "broadcast_to", "index", "special_index", "reshape", "transpose", "hstack", "vstack"}
 _REARRANGING |= {"concatenate", "diag_vec", "diag_mat", "upper_tri", "psd_wrap", "nsd_wrap", "symmetric_wrap"}
@@ -36,14 +38,14 @@ def flat(value: Any) -> Array:
     return np.ravel(dense(value), order="F")
 
 
-def _spread(values: Any, shape: tuple[int, ...]) -> Array:
+def _broadcast(values: Any, shape: tuple[int, ...]) -> Array:
     return values if isinstance(values, np.ndarray) and values.shape == shape else np.full(shape, values)
 
 
 def matrix(entries: Any, rows: Array, columns: Array, shape: tuple[int, int]) -> Matrix:
-    """A matrix from its entries, which add where they coincide. Small ones are quicker dense."""
-    entries = _spread(entries, rows.shape).ravel()
-    if shape[0] * shape[1] > 40_000:
+    """A matrix from its entries, which add where they coincide."""
+    entries = _broadcast(entries, rows.shape).ravel()
+    if shape[0] * shape[1] > _LARGEST_DENSE:
         return sparse.csr_array((entries, (rows.ravel(), columns.ravel())), shape=shape)
     return np.bincount((rows * shape[1] + columns).ravel(), entries, shape[0] * shape[1]).reshape(shape)
 
@@ -55,15 +57,8 @@ def places(arg: cp.Expression, shape: tuple[int, ...]) -> Array:
     return flat(np.broadcast_to(np.arange(arg.size).reshape(arg.shape, order="F"), shape))
 
 
-def groups(atom: cp.Expression) -> Array:
-    """A row for each entry of a reduction: the entries of the argument that it reduces."""
-    arg, axis = atom.args[0], getattr(atom, "axis", None)
-    axes = np.atleast_1d(range(arg.ndim) if axis is None else axis).astype(int)
-    moved = np.moveaxis(np.arange(arg.size).reshape(arg.shape, order="F"), axes, range(-len(axes), 0))
-    return moved.reshape(atom.size, -1, order="F")
-
-
 def by_group(atom: cp.Expression, partials: Any, members: Array) -> Matrix:
+    """The Jacobian of a reduction, from the partial derivative by each of its `reduced_entries`."""
     rows = np.broadcast_to(np.arange(atom.size)[:, None], members.shape)
     return matrix(partials, rows, members, (atom.size, atom.args[0].size))
 
@@ -83,7 +78,7 @@ def jacobians(atom: cp.Expression, x: list[Any], varying: list[int]) -> list[Mat
 
     def diagonal(partials: Any) -> list[Matrix]:
         rows, args = np.arange(atom.size), atom.args
-        entries = {j: flat(_spread(floats(partials[j]), atom.shape)) for j in varying}
+        entries = {j: flat(_broadcast(floats(partials[j]), atom.shape)) for j in varying}
         return [matrix(entries[j], rows, places(args[j], atom.shape), (atom.size, args[j].size)) for j in varying]
 
     if node := as_node(atom):
@@ -99,16 +94,17 @@ def jacobians(atom: cp.Expression, x: list[Any], varying: list[int]) -> list[Mat
         case "divexpression", [0]:
             return diagonal([1 / floats(x[1])])
         case "mulexpression", [j] if all(1 <= arg.ndim <= 2 for arg in atom.args):
-            return [_product(x[1 - j], atom.args[j].shape, on_left=j == 1)]
+            J = product_matrix(x[1 - j], atom.args[j].shape, is_on_left=j == 1)
+            return [sparse.csr_array(J) if sparse.issparse(J) else J]
         case "sum", _:
-            return [by_group(atom, 1.0, groups(atom))]
+            return [by_group(atom, 1.0, reduced_entries(atom))]
         case "quadform", [0]:
             return [2 * flat(x[1] @ flat(x[0]))[None]]
         case "quad_over_lin", [0]:
-            members = groups(atom)
+            members = reduced_entries(atom)
             return [by_group(atom, 2 * flat(x[0])[members] / flat(x[1]), members)]
         case "log_sum_exp", _:
-            members = groups(atom)
+            members = reduced_entries(atom)
             return [by_group(atom, special.softmax(flat(x[0])[members], axis=1), members)]
     try:
         gradients = cvxpy_internals.gradients(atom, [floats(x_j) for x_j in x])
@@ -120,19 +116,5 @@ def jacobians(atom: cp.Expression, x: list[Any], varying: list[int]) -> list[Mat
 
 
 def _rearrangement(atom: cp.Expression, j: int) -> Matrix:
-    """Follow numbered entries through an atom that only moves them."""
-    x = [np.zeros(arg.shape) for arg in atom.args]
-    x[j] = np.arange(1.0, x[j].size + 1).reshape(x[j].shape, order="F")
-    numbers = flat(atom.numeric(x)).astype(int)
-    rows = np.flatnonzero(numbers)
-    return matrix(1.0, rows, numbers[rows] - 1, (atom.size, x[j].size))
-
-
-def _product(A: Matrix, shape: tuple[int, ...], on_left: bool) -> Matrix:
-    """The derivative of A @ X, or of X @ A, for X of this shape."""
-    A = A.reshape(1, -1) if A.ndim == 1 else A if on_left else A.T
-    A = sparse.csr_array(A) if sparse.issparse(A) else A
-    if len(shape) == 1:
-        return A
-    factors = (sparse.eye_array(shape[1]), A) if on_left else (A, sparse.eye_array(shape[0]))
-    return sparse.csr_array(sparse.kron(*factors))
+    moved = rearrangement(atom, j)
+    return matrix(moved.factor, np.arange(atom.size), moved.numbered(), moved.shape)

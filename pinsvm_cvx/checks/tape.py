@@ -8,9 +8,10 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from pinsvm_cvx.checks.jacobians import Matrix, as_node, flat, groups, is_smooth, jacobians, kind, matrix, places
+from pinsvm_cvx.checks.jacobians import Matrix, as_node, flat, is_smooth, jacobians, kind, matrix, places
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.trees.expression import nonnegative_args
+from pinsvm_cvx.modeling.linear_atoms import reduced_entries
 from pinsvm_cvx.runtime.cvxpy_internals import AffAtom
 
 FLOOR_SHARE = 1e-3  # a variable that is all zeros is judged at this share of its natural unit
@@ -59,7 +60,7 @@ class Kink:
         elif name == "abs":
             self.sources = [(0, np.arange(atom.size)[:, None], factor) for factor in (1.0, -1.0)]
         else:
-            self.sources = [(0, groups(atom), 1.0)]
+            self.sources = [(0, reduced_entries(atom), 1.0)]
         self.pieces = np.hstack([factor * flat(step.x[j])[at] for j, at, factor in self.sources])
         self.gaps = self.sign * (step.value[:, None] - self.pieces)
         lengths = np.where(step.value > 0, step.value, 1.0)[:, None]

@@ -78,9 +78,14 @@ class Cones:
         """Whether it is more than equalities or inequalities, entry by entry."""
         return self.kind not in ("zero", "nonnegative")
 
+    @property
+    def order(self) -> int:
+        """n, for a semidefinite cone of n × n matrices."""
+        return round((np.sqrt(8 * self.length + 1) - 1) / 2)
+
     def unpacking(self) -> sparse.csr_array:
         """The map from a semidefinite cone's entries, an upper triangle with √2 off the diagonal, to its matrix."""
-        n = round((np.sqrt(8 * self.length + 1) - 1) / 2)
+        n = self.order
         entry = np.zeros((n, n), int)
         entry[np.tril_indices(n)] = np.arange(self.length)
         weights = np.where(np.eye(n), 1.0, 0.5**0.5)
@@ -94,13 +99,13 @@ class Cones:
         return [cp.multiply(1 / power, row) for row, power in zip(rows, self.powers, strict=False)] + rows[-1:]
 
     def constraints(self, vector: cp.Expression, is_dual: bool) -> list[cp.Constraint]:
+        """The constraints that put the vector in these cones, or in their duals."""
         if self.kind == "zero":
             return [] if is_dual else [vector == 0]
         if self.kind == "nonnegative":
             return [vector >= 0]
         if self.kind == "semidefinite":
-            n = round(self.unpacking().shape[0] ** 0.5)
-            return [cp.reshape(self.unpacking() @ vector, (n, n), order="F") >> 0]
+            return [cp.reshape(self.unpacking() @ vector, (self.order, self.order), order="F") >> 0]
         point = cp.reshape(vector, (self.length, self.count), order="F")
         if self.kind == "second-order":
             return [cp.SOC(point[0], point[1:], axis=0) if self.length > 1 else vector >= 0]
@@ -134,23 +139,29 @@ class ConeProgram:
         self.problem, self.sense = problem, 1 if isinstance(problem.objective, cp.Minimize) else -1
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # cvxpy's advice on solving it again
             data, self._chain, self._inverse = problem.get_problem_data(cp.CLARABEL, ignore_dpp=True, solver_opts={})
-        self.c, self.d, n = data["c"], float(self._inverse[-1]["offset"]), len(data["c"])
+        self.c, self.d = data["c"], float(self._inverse[-1]["offset"])
+        n = len(self.c)
         self.P = sparse.csr_array(data["P"]) if "P" in data else sparse.csr_array((n, n))
         self.P = (self.P + self.P.T) / 2
         is_finite = data["b"] < np.inf  # an infinite bound becomes 0 ≤ 1
         self.A = sparse.diags_array(1.0 * is_finite) @ sparse.csr_array(data["A"])
         self.b = np.where(is_finite, data["b"], 1.0)
         self.cones = list(_cones(data["dims"]))
-        self._curved = np.flatnonzero(self.P.diagonal())
+        self._quadratic_entries = np.flatnonzero(self.P.diagonal())
 
     def _quadratic(self, x: cp.Expression) -> cp.Expression:
         """½xᵀPx, given the entries of x on which it depends."""
-        return cp.quad_form(x, cp.psd_wrap(self.P[self._curved][:, self._curved] / 2))
+        return cp.quad_form(x, cp.psd_wrap(self.P[self._quadratic_entries][:, self._quadratic_entries] / 2))
 
     def primal(self) -> Program:
-        """The multiplier of an inequality or an equality is its λ. A curved cone gets an equality of its own."""
+        """The primal, with one constraint for each block of rows, whose multiplier is that block's λ.
+
+        For a curved cone that is an equality with a slack, which lies in the cone.
+        """
         x = cp.Variable(len(self.c), name="x")
-        cost = self.c @ x + self.d + (self._quadratic(x[self._curved]) if len(self._curved) else 0)
+        cost = (
+            self.c @ x + self.d + (self._quadratic(x[self._quadratic_entries]) if len(self._quadratic_entries) else 0)
+        )
         rows, constraints = [], []
         for cones in self.cones:
             excess = self.A[cones.rows] @ x - self.b[cones.rows]
@@ -167,20 +178,21 @@ class ConeProgram:
         return Program(in_sense(self.sense, cost, [*rows, *constraints]), solution)
 
     def dual(self, name: str = "lambda") -> Program:
-        loss, gradient, constraints = cp.Constant(-self.d), cp.Constant(self.c), []
+        """The dual. The primal's x is minus the multiplier of its equality."""
+        cost, gradient, constraints = cp.Constant(-self.d), cp.Constant(self.c), []
         lam = cp.Variable(len(self.b), name=name) if len(self.b) else None
         if lam is not None:
-            loss, gradient = loss + self.b @ lam, gradient + self.A.T @ lam
+            cost, gradient = cost + self.b @ lam, gradient + self.A.T @ lam
             constraints = [c for cones in self.cones for c in cones.constraints(lam[cones.rows], is_dual=True)]
-        if len(self._curved):
-            x = cp.Variable(len(self._curved), name="x" + name.removeprefix("lambda"))
-            loss, gradient = loss + self._quadratic(x), gradient + self.P[:, self._curved] @ x
+        if len(self._quadratic_entries):
+            x = cp.Variable(len(self._quadratic_entries), name="x" + name.removeprefix("lambda"))
+            cost, gradient = cost + self._quadratic(x), gradient + self.P[:, self._quadratic_entries] @ x
         stationarity = gradient == 0
 
         def solution() -> Solution:
             return Solution(None, -np.ravel(stationarity.dual_value), np.zeros(0) if lam is None else lam.value)
 
-        return Program(in_sense(-self.sense, loss, [*constraints, stationarity]), solution)
+        return Program(in_sense(-self.sense, cost, [*constraints, stationarity]), solution)
 
     def unpack(self, x: Array, lam: Array) -> None:
         """Give the problem's own variables and constraints the values of this point, as a solver's answer would."""

@@ -67,10 +67,12 @@ def _signed(form: Form, A: Matrix) -> Matrix:
 def primal(form: Form, unit: Units = DECLARED) -> Program:
     check_size(form)
     features, u = Features(form.space), cp.Variable(len(form.y), name="u")
-    w = cp.Variable(d, name="w") if (d := features.matrix.shape[1]) else None
+    d = features.matrix.shape[1]
+    w = cp.Variable(d, name="w") if d else None
     z = cp.Variable(len(form.c), name="z") if len(form.c) else None
     mu = abs(form.scale) / unit.lam
-    terms, left_side = [cp.Constant(mu * form.constant / unit.u)] if form.constant else [], u
+    terms = [cp.Constant(mu * form.constant / unit.u)] if form.constant else []
+    left_side = u  # of u + y∘(Φw + Dz) = e
     constraints: list[cp.Constraint] = []
     if w is not None:
         terms.append(mu * unit.u / 2 * cp.sum_squares(w))
@@ -82,10 +84,13 @@ def primal(form: Form, unit: Units = DECLARED) -> Program:
         terms.append((mu * form.t) @ u)
     for rows, L in form.L.groups:
         L, C = _in_units(L, unit), mu * form.C[rows]
-        own, (low, high) = u if form.L.single else u[rows], L.domain
+        own = u if form.L.single else u[rows]
+        low, high = L.domain
         total, own_constraints = (C.sum() * L(low), [own == low]) if low == high else L.total(own, C)
-        terms, constraints = [*terms, total], constraints + own_constraints
-    cost, definition = reduce(add, terms), Equality(cp.Constant(np.broadcast_to(form.e / unit.u, u.shape)), left_side)
+        terms.append(total)
+        constraints += own_constraints
+    cost = reduce(add, terms)
+    definition = Equality(cp.Constant(np.broadcast_to(form.e / unit.u, u.shape)), left_side)
 
     def solution() -> Solution:
         # A kernel model is stored as its multipliers.
@@ -105,11 +110,14 @@ def dual(form: Form, unit: Units = DECLARED, name: str = "lambda") -> Program:
     of_the_losses = lam - mu * form.t if form.has_linear_term else lam
     for rows, L in form.L.groups:
         L, C = _in_units(L, unit), mu * form.C[rows]
-        own, (low, high) = of_the_losses if form.L.single else of_the_losses[rows], L.conjugate().domain
-        total, own_constraints = (
-            (C.sum() * L.conjugate()(low), [own == low * C]) if low == high else L.conjugate_total(own, C)
-        )
-        gain, constraints = gain - total, constraints + own_constraints
+        own = of_the_losses if form.L.single else of_the_losses[rows]
+        low, high = L.conjugate().domain
+        if low == high:  # the loss is a line, which fixes λ
+            total, own_constraints = C.sum() * L.conjugate()(low), [own == low * C]
+        else:
+            total, own_constraints = L.conjugate_total(own, C)
+        gain -= total
+        constraints += own_constraints
     balance = [_signed_columns(form).T @ lam == mu * form.c] if len(form.c) else []
 
     def solution() -> Solution:

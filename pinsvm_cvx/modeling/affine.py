@@ -1,6 +1,7 @@
-"""Affine maps of a problem's unknowns, and the linear map that each of cvxpy's affine atoms applies.
+"""Affine maps of a problem's unknowns.
 
-Arrays are flattened column by column. A single number stands for the same number in every row.
+Most matrices in a declared problem only pick and scale entries, so they are held as a `Selection`, which costs nothing
+to build. Likewise a single number stands for the same number in every row, and the helpers here take either.
 """
 
 from __future__ import annotations
@@ -13,23 +14,10 @@ import numpy as np
 from scipy import sparse
 
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.modeling.expressions import constant
-from pinsvm_cvx.modeling.norms import STACKS
-from pinsvm_cvx.runtime.cvxpy_internals import (
-    AddExpression,
-    DivExpression,
-    MulExpression,
-    NegExpression,
-    Promote,
-    Sum,
-    index,
-    multiply,
-    special_index,
-    transpose,
-)
 
 Numbers = Any  # an array with an entry for each row, or one number for all
-_MOST_ENTRIES = 50_000_000  # of a matrix that the reader makes itself
+_MOST_ENTRIES = 50_000_000  # of a matrix that the reader makes itself; a larger one is left to cvxpy
+_NEGLIGIBLE = 1e-8  # an entry below this share of its row's largest is not divided by
 
 
 class Unreadable(Exception):
@@ -38,9 +26,14 @@ class Unreadable(Exception):
 
 @dataclass(eq=False)
 class Unknown:
-    """A vector of unknowns: a variable, or a function's values w·φ at its points.
+    """A vector of unknowns, of one of three kinds.
 
-    Or else a shift of an equality's right-hand side, which stays zero. The derivative by it is the multiplier.
+    - A cvxpy `variable`. If it is the w of a function, `function` is set too.
+    - The values w·φ(x) of a `function` at all its points. Then `variable` is None.
+    - A shift of the right-hand side of the named `equality`. It stays zero, and the objective's derivative by it is
+      that equality's multiplier.
+
+    `order` is the place in which it was made. Functions' values come first.
     """
 
     size: int
@@ -49,14 +42,20 @@ class Unknown:
     function: Any = None
     equality: str | None = None
 
+    @property
+    def is_function_values(self) -> bool:
+        return self.function is not None and self.variable is None
+
 
 def varies(numbers: Numbers) -> bool:
-    """Whether it is an array. These three tests spare a number NumPy's overhead, which a small fit would feel."""
+    """Whether it is an array. This and the next two tests spare a single number NumPy's overhead."""
     return isinstance(numbers, np.ndarray) and numbers.ndim > 0
 
 
 def any_of(numbers: Numbers) -> bool:
-    return bool(numbers.size and (numbers.flat[0] or numbers.any()) if varies(numbers) else numbers)
+    if not varies(numbers):
+        return bool(numbers)
+    return bool(numbers.size and (numbers.flat[0] or numbers.any()))  # the first entry usually decides
 
 
 def all_of(numbers: Numbers) -> bool:
@@ -64,6 +63,7 @@ def all_of(numbers: Numbers) -> bool:
 
 
 def take(numbers: Numbers, rows: Array | slice | None) -> Numbers:
+    """The numbers of these rows. None stands for all rows, here and throughout the reader."""
     return numbers[rows] if rows is not None and varies(numbers) else numbers
 
 
@@ -77,18 +77,27 @@ def times(a: Numbers, b: Numbers) -> Numbers:
 
 
 def plus(a: Numbers, b: Numbers) -> Numbers:
-    return b if isinstance(a, float) and not a else a if isinstance(b, float) and not b else a + b
+    """a + b, without copying an array to add 0."""
+    if isinstance(a, float) and not a:
+        return b
+    if isinstance(b, float) and not b:
+        return a
+    return a + b
 
 
 @dataclass(eq=False, slots=True)
 class Selection:
-    """The matrix whose row r holds factor_r in column columns_r. No columns means r itself, or 0 at width 1."""
+    """A matrix with one entry in each row: row r holds factor[r] in the column columns[r].
+
+    If `columns` is None, row r uses column r; or column 0, if the matrix has only one.
+    """
 
     shape: tuple[int, int]
     columns: Array | None = None
     factor: Numbers = 1.0
 
     def numbered(self) -> Array:
+        """The column of each row, as an array."""
         if self.columns is not None:
             return self.columns
         return np.arange(self.shape[0]) if self.shape[1] > 1 else np.zeros(self.shape[0], int)
@@ -97,6 +106,7 @@ class Selection:
         return Selection(self.shape, self.columns, abs(self.factor))
 
     def is_like(self, other: Selection) -> bool:
+        """Whether the two have their entries in the same places."""
         if self.columns is other.columns or self.shape[1] == 1:
             return True
         return np.array_equal(self.numbered(), other.numbered())
@@ -113,7 +123,7 @@ Linear = Any  # a Selection, or a dense or sparse matrix
 
 
 def matrix(A: Linear) -> sparse.csr_array:
-    """Without duplicates or stored zeros. It may be A itself."""
+    """A as a sparse matrix without duplicates or stored zeros. It may be A itself, so do not change it."""
     if isinstance(A, Selection):
         factors = A.factor * np.ones(A.shape[0])
         if all_of(factors):
@@ -132,13 +142,16 @@ def matrix(A: Linear) -> sparse.csr_array:
 
 
 def product(A: Linear, B: Linear) -> Linear:
+    """A @ B."""
     shape = A.shape[0], B.shape[1]
     if isinstance(A, Selection) and isinstance(B, Selection):
-        rows = A.columns if A.columns is not None or shape[0] == A.shape[1] else A.numbered()
-        columns = B.columns if rows is None else take(B.columns, rows) if B.columns is not None else rows
+        is_diagonal = A.columns is None and A.shape[0] == A.shape[1]
+        rows = None if is_diagonal else A.numbered()  # of B
+        columns = rows if B.columns is None else take(B.columns, rows)
         return Selection(shape, columns if shape[1] > 1 else None, times(A.factor, take(B.factor, rows)))
     A, B = matrix(A), matrix(B)
-    if min(np.diff(B.indptr)[A.indices].sum(), shape[0] * shape[1]) > _MOST_ENTRIES:
+    multiplications = np.diff(B.indptr)[A.indices].sum()
+    if min(multiplications, shape[0] * shape[1]) > _MOST_ENTRIES:
         raise Unreadable
     return A @ B
 
@@ -176,21 +189,26 @@ class Affine:
     offset: Numbers = 0.0
 
     def mapped(self, A: Linear) -> Affine:
-        if isinstance(A, Selection) and A.columns is None and A.shape[0] == self.n and _is_one(A.factor):
-            return self
+        """A @ self."""
         if isinstance(A, Selection) and A.columns is None and A.shape[0] == self.n:
-            # f's values and its intercept have one array of factors, and keep one.
-            factors = {id(B.factor): B.factor for B in self.blocks.values() if isinstance(B, Selection)}
-            factors = {key: times(A.factor, factor) for key, factor in factors.items()}
-            blocks = {
-                x: Selection(B.shape, B.columns, factors[id(B.factor)]) if isinstance(B, Selection) else product(A, B)
-                for x, B in self.blocks.items()
-            }
-            return Affine(self.n, blocks, times(A.factor, self.offset))
+            return self.scaled(A.factor)
         return Affine(A.shape[0], {x: product(A, B) for x, B in self.blocks.items()}, applied(A, self.offset))
 
     def scaled(self, factor: Numbers) -> Affine:
-        return self.mapped(Selection((self.n, self.n), None, factor))
+        """Each row times its factor."""
+        if isinstance(factor, float) and factor == 1:
+            return self
+        # Blocks that share one array of factors, as f's values and its intercept do, go on sharing one.
+        products: dict[int, Numbers] = {}
+        blocks = {}
+        for x, B in self.blocks.items():
+            if isinstance(B, Selection):
+                if id(B.factor) not in products:
+                    products[id(B.factor)] = times(factor, B.factor)
+                blocks[x] = Selection(B.shape, B.columns, products[id(B.factor)])
+            else:
+                blocks[x] = product(Selection((self.n, self.n), None, factor), B)
+        return Affine(self.n, blocks, times(factor, self.offset))
 
     def rows(self, rows: Array | None) -> Affine:
         return self if rows is None else self.mapped(Selection((len(rows), self.n), rows))
@@ -225,71 +243,11 @@ class Affine:
 
 
 def _first_entries(A: sparse.csr_array) -> Array:
-    """Each row's first entry by which it can be divided without overflow, or 0."""
+    """Each row's first entry that is not negligible, or 0 for an empty row."""
     counts, sizes, first = np.diff(A.indptr), np.abs(A.data), np.zeros(A.shape[0])
-    if len(starts := A.indptr[:-1][counts > 0]):
-        largest = np.repeat(np.maximum.reduceat(sizes, starts), counts[counts > 0])
-        large = np.flatnonzero(~(sizes < 1e-8 * largest))
+    starts = A.indptr[:-1][counts > 0]
+    if len(starts):
+        largest_of_row = np.repeat(np.maximum.reduceat(sizes, starts), counts[counts > 0])
+        large = np.flatnonzero(~(sizes < _NEGLIGIBLE * largest_of_row))
         first[counts > 0] = A.data[large[np.searchsorted(large, starts)]]
     return first
-
-
-def _is_one(factor: Numbers) -> bool:
-    return isinstance(factor, float) and factor == 1
-
-
-def linear_maps(atom: cp.Expression) -> list[tuple[cp.Expression, Linear]] | None:
-    """Arguments e_j and matrices A_j with atom = Σ A_j e_j, or None if the atom is not known to be linear."""
-    args, n = atom.args, atom.size
-    if isinstance(atom, AddExpression | NegExpression | Promote | cp.conj | cp.broadcast_to):
-        return [(arg, broadcast(arg, atom, -1.0 if isinstance(atom, NegExpression) else 1.0)) for arg in args]
-    if isinstance(atom, multiply | DivExpression):
-        given, arg = args if isinstance(atom, multiply) and args[0].is_constant() else args[::-1]
-        factor = applied(broadcast(given, atom), constant(given))
-        return [(arg, broadcast(arg, atom, factor if isinstance(atom, multiply) else np.divide(1.0, factor)))]
-    if isinstance(atom, MulExpression) and all(1 <= arg.ndim <= 2 for arg in args):
-        return [_matrix_product(*args)]
-    if isinstance(atom, Sum):
-        if n == 1:
-            return [(args[0], np.broadcast_to(1.0, (1, args[0].size)))]
-        members = reduced_entries(atom)
-        starts = np.arange(n + 1) * members.shape[1]
-        return [(args[0], sparse.csr_array((np.ones(members.size), members.ravel(), starts), (n, args[0].size)))]
-    if isinstance(atom, (*STACKS, index, special_index, transpose)):
-        return [(arg, _rearrangement(atom, j)) for j, arg in enumerate(args)]
-    return None
-
-
-def _numbered(expression: cp.Expression) -> Array:
-    return np.arange(expression.size).reshape(expression.shape, order="F")
-
-
-def broadcast(arg: cp.Expression, atom: cp.Expression, factor: Numbers = 1.0) -> Selection:
-    is_plain = arg.size in (1, atom.size)
-    columns = None if is_plain else np.broadcast_to(_numbered(arg), atom.shape).ravel(order="F")
-    return Selection((atom.size, arg.size), columns, factor)
-
-
-def _matrix_product(left: cp.Expression, right: cp.Expression) -> tuple[cp.Expression, Linear]:
-    given, arg = (left, right) if left.is_constant() else (right, left)
-    A = given.value
-    A = A.reshape(1, -1) if A.ndim == 1 else A if given is left else A.T
-    if arg.ndim == 2:
-        factors = (sparse.eye_array(arg.shape[1]), A) if given is left else (A, sparse.eye_array(arg.shape[0]))
-        A = sparse.kron(*factors, format="csr")
-    return arg, A
-
-
-def _rearrangement(atom: cp.Expression, j: int) -> Selection:
-    """Follow numbered entries through an atom that only moves them."""
-    x = [_numbered(arg) + 1.0 if k == j else np.zeros(arg.shape) for k, arg in enumerate(atom.args)]
-    numbers = np.ravel(atom.numeric(x), order="F").astype(int)
-    factor = 1.0 if numbers.all() else 1.0 * (numbers > 0)
-    return Selection((atom.size, atom.args[j].size), np.maximum(numbers - 1, 0), factor)
-
-
-def reduced_entries(atom: cp.Expression) -> Array:
-    """A row for each entry of a reduction, such as a sum along an axis: the entries of its argument."""
-    arg = atom.args[0]
-    axes = np.atleast_1d(range(arg.ndim) if atom.axis is None else atom.axis).astype(int)
-    return np.moveaxis(_numbered(arg), axes, range(-len(axes), 0)).reshape(atom.size, -1, order="F")

@@ -24,7 +24,8 @@ def assign(variable: cp.Variable, value: Any) -> None:
 
 
 def assign_functions(solved: Solved) -> None:
-    in_one_space = defaultdict(list)
+    """Give each function's w, b and stand-ins their values."""
+    by_basis = defaultdict(list)
     for f, (w, b, at_points) in solved.items():
         if f.has_intercept:
             assign(f.b, b)
@@ -33,16 +34,23 @@ def assign_functions(solved: Solved) -> None:
         if f.is_explicit:
             assign(f.w, w)
         else:
-            in_one_space[f.basis].append(f)
-    for functions in in_one_space.values():  # any coordinates will do that give the true inner products
-        gram = np.array([[solved[f][0] @ (solved[g][2] - solved[g][1]) for g in functions] for f in functions])
-        if len(functions) == 1 or len(functions) > functions[0].w.size:
-            coordinates = np.sqrt(np.maximum(gram.diagonal(), 0))[:, None]
-        else:
-            eigenvalues, vectors = np.linalg.eigh(gram)
-            coordinates = vectors * np.sqrt(np.maximum(eigenvalues, 0))
-        for f, own in zip(functions, coordinates, strict=True):
-            assign(f.w, np.append(own, np.zeros(f.w.size - len(own))))
+            by_basis[f.basis].append(f)
+    for functions in by_basis.values():
+        _assign_kernel_weights(functions, solved)
+
+
+def _assign_kernel_weights(functions: list[Function], solved: Solved) -> None:
+    """A kernel's w stands only in norms, so any coordinates will do that give the true inner products."""
+    coefficients = [solved[f][0] for f in functions]
+    without_b = [solved[f][2] - solved[f][1] for f in functions]
+    gram = np.array([[c @ values for values in without_b] for c in coefficients])
+    if len(functions) == 1 or len(functions) > functions[0].w.size:  # too many to fit get only their norms
+        coordinates = np.sqrt(np.maximum(gram.diagonal(), 0))[:, None]
+    else:
+        eigenvalues, vectors = np.linalg.eigh(gram)
+        coordinates = vectors * np.sqrt(np.maximum(eigenvalues, 0))
+    for f, own in zip(functions, coordinates, strict=True):
+        assign(f.w, np.append(own, np.zeros(f.w.size - len(own))))
 
 
 def assign_solution(part: Part, reading: Reading, w: Array, z: Array, u: Array) -> tuple[Solved, Evaluator]:
@@ -51,15 +59,14 @@ def assign_solution(part: Part, reading: Reading, w: Array, z: Array, u: Array) 
     values: dict[Unknown, Any] = columns.unpacked(w, z)
     weights = {x.function: values[x] for x in columns.unknowns if x.function}
     by_id = {x.variable.id: x for x in (*columns.unknowns, *reading.definitions) if x.variable is not None}
-    is_plain, at_points = columns.is_plain, None
+    at_points = None
     for f, x in columns.values.items():
-        if is_plain:  # saves a product with the kernel matrix
+        if columns.is_plain:  # u gives f, which saves a product with the kernel matrix
             at_points = form.y * (form.e - u)
             values[x] = at_points - values[by_id[f.b.id]] if f.has_intercept and reading.definitions else at_points
         else:
             values[x] = f.basis.space.values(weights[f])
-    slacks = {slack.unknown: np.zeros(slack.unknown.size) for slack in reading.slacks}
-    values |= slacks
+    values |= {slack.unknown: np.zeros(slack.unknown.size) for slack in reading.slacks}
     values |= {x: definition.value(values) for x, definition in reading.definitions.items()}
     solved: Solved = {}
     for f, x in columns.values.items():
@@ -68,8 +75,15 @@ def assign_solution(part: Part, reading: Reading, w: Array, z: Array, u: Array) 
     assign_functions(solved)
     for variable in part.variables:
         assign(variable, values[by_id[variable.id]] if variable.id in by_id else np.zeros(variable.size))
+    return solved, _assign_slacks(reading, values)
 
-    dependent = {x: definition for x, definition in reading.definitions.items() if slacks.keys() & definition.blocks}
+
+def _assign_slacks(reading: Reading, values: dict[Unknown, Any]) -> Evaluator:
+    """Raise each slack from zero to its greatest lower bound. The evaluator keeps what was computed on the way."""
+    slacks = {slack.unknown for slack in reading.slacks}
+    dependent = {
+        x: definition for x, definition in reading.definitions.items() if not slacks.isdisjoint(definition.blocks)
+    }
     evaluate = Evaluator({x.variable.id for x in (*slacks, *dependent)})  # type: ignore[union-attr]
     for slack in reversed(reading.slacks):  # with a slack at zero, a constraint's excess is what it must make up
         best = np.full(slack.unknown.size, slack.floor)
@@ -82,4 +96,4 @@ def assign_solution(part: Part, reading: Reading, w: Array, z: Array, u: Array) 
         assign(slack.unknown.variable, best)
         for x, definition in dependent.items():
             assign(x.variable, definition.value(values))
-    return solved, evaluate
+    return evaluate

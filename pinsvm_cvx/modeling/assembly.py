@@ -18,7 +18,11 @@ _WORK_PER_ENTRY = 20  # in multiply-adds: copying is bound by memory
 
 
 class Block(NamedTuple):
-    """The columns (own + rows @ features)∘stretch of one variable. Either term may be None."""
+    """The columns of one variable: own + rows @ features, with each column times its `stretch`.
+
+    `own` is the variable's matrix where it stands by itself, and `rows` that of the values of its function, if it is a
+    function's w. Either may be None.
+    """
 
     width: int
     own: Linear | None
@@ -29,13 +33,12 @@ class Block(NamedTuple):
     @property
     def entries(self) -> float:
         """About how many are not zero."""
-        in_features = 0.0
+        count: float = 0 if self.own is None else _entries(self.own)
         if self.rows is not None:
             n, points = self.rows.shape
-            in_features = min(
-                min(_entries(self.rows), n) * self.width, _entries(self.rows) * self.features.size / points
-            )
-        return in_features + (0 if self.own is None else _entries(self.own))
+            used = _entries(self.rows)
+            count += min(min(used, n) * self.width, used * self.features.size / points)
+        return count
 
     def as_sparse(self, n: int) -> Matrix:
         total = sparse.csr_array((n, self.width)) if self.own is None else matrix(self.own)
@@ -56,6 +59,7 @@ class Block(NamedTuple):
             out[rows, own.indices] += own.data * take(self.stretch, own.indices)
 
     def _write_features(self, out: Array) -> None:
+        """Most rows are a multiple of one point's features, and are copied. Those that combine several come last."""
         rows, features, step = self.rows, self.features, max(1, _CHUNK // self.width)
         if not isinstance(rows, Selection):
             rows = matrix(rows)
@@ -65,7 +69,7 @@ class Block(NamedTuple):
                 return
             first = rows.indptr[:-1] * (counts > 0)
             rows = Selection(rows.shape, rows.indices[first], rows.data[first] * (counts > 0))
-            combined = np.flatnonzero(counts > 1)  # these are written afterwards
+            combined = np.flatnonzero(counts > 1)
         else:
             combined = np.empty(0, int)
         points = rows.numbered()

@@ -14,6 +14,7 @@ from pinsvm_cvx.kernels.choice import KernelChoice, space_of
 from pinsvm_cvx.kernels.functions import Matrix
 from pinsvm_cvx.kernels.objects import Objects
 from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.modeling.matching import training_rows
 from pinsvm_cvx.modeling.sample import Sample
 from pinsvm_cvx.reporting.errors import DeclarationError
 from pinsvm_cvx.runtime.arrays import dense
@@ -58,7 +59,10 @@ def kernel_values(kernel: Kernel, Z: Matrix, count: int) -> Callable[[Any], Arra
 
 
 class Basis:
-    """Points are numbered: first the training rows, if they have the basis's width, then any others.
+    """A kernel on some columns, and the points at which functions in that kernel are called.
+
+    Points are numbered: first the `m` training rows, then the `others` in the order in which they came. For a function
+    of other features than those of X, `m` is 0.
 
     Parameters
     ----------
@@ -66,8 +70,8 @@ class Basis:
         The first rows given to a function. If they are not as wide as X, they set gamma="scale".
     centres
         For an expansion, the rows z_j of its features K(x, z_j).
-    is_apart
-        Whether `first` has other features than X, whatever its width. It then sets gamma="scale".
+    has_other_features
+        Whether `first` has other features than X, even if it is as wide.
     """
 
     def __init__(
@@ -77,10 +81,10 @@ class Basis:
         columns: Array | None,
         first: Matrix,
         centres: Matrix = None,
-        is_apart: bool = False,
+        has_other_features: bool = False,
     ) -> None:
         self.sample, self.columns, self.width, self.centres = sample, columns, first.shape[1], centres
-        self.m = sample.m if self.width == sample.X.shape[1] and not is_apart else 0
+        self.m = sample.m if self.width == sample.X.shape[1] and not has_other_features else 0
         self.is_the_estimators = choice == sample.choice and columns is None and self.m > 0
         self.others: list[Matrix] = []
         if self.is_the_estimators:
@@ -92,8 +96,8 @@ class Basis:
             )
         else:
             rows = sample.X if self.m else first
-            weights = sample.weight if self.m or (is_apart and rows.shape[0] == sample.m) else None
-            self.kernel = choice.on(self._chosen(rows), weights)
+            weights = sample.weight if self.m or (has_other_features and rows.shape[0] == sample.m) else None
+            self.kernel = choice.on(self._own_columns(rows), weights)
         self.is_explicit = self.kernel.name == "linear" or centres is not None
 
     @property
@@ -107,7 +111,7 @@ class Basis:
             return self.points.size
         return self.size * (self.size if self.centres is None else self.centres.shape[0])
 
-    def _chosen(self, rows: Matrix) -> Matrix:
+    def _own_columns(self, rows: Matrix) -> Matrix:
         return rows if self.columns is None else rows[:, self.columns]
 
     def locate(self, rows: Matrix) -> Array:
@@ -125,12 +129,12 @@ class Basis:
 
     @cached_property
     def points(self) -> Matrix:
-        parts = [self.sample.X] * (self.m > 0) + self.others
+        parts = [self.sample.X, *self.others] if self.m else self.others
         if len(parts) == 1:
-            return self._chosen(parts[0])
+            return self._own_columns(parts[0])
         if isinstance(parts[0], Objects):
             return parts[0].followed_by(parts[1:])
-        return self._chosen(sparse.vstack(parts, "csr") if any(map(sparse.issparse, parts)) else np.vstack(parts))
+        return self._own_columns(sparse.vstack(parts, "csr") if any(map(sparse.issparse, parts)) else np.vstack(parts))
 
     @cached_property
     def space(self) -> Space:
@@ -139,7 +143,7 @@ class Basis:
             what = f"An expansion in {self.centres.shape[0]:,} rows, at {self.size:,} points,"
             advice = "Use some of the rows: H.expansion(rows=...), or `basis` in a model that has it."
             require_memory(_EXPANSION_BYTES * self.entries, what, advice)
-            return LinearSpace(cross(self.sample, self.kernel, self.points, self._chosen(self.centres)))
+            return LinearSpace(cross(self.sample, self.kernel, self.points, self._own_columns(self.centres)))
         if self.is_the_estimators and not self.others:
             return self.sample.space()
         return space_of(self.kernel, self.points, self.size**2 > _WORTH_COMPILING, _CACHE_SIZE)
@@ -152,7 +156,7 @@ class Basis:
         if self.kernel.name == "precomputed":
             vectors = support if self.centres is None else training_rows(self.sample, self.centres)[support]
         else:
-            vectors = (self.points if self.centres is None else self._chosen(self.centres))[support].copy()
+            vectors = (self.points if self.centres is None else self._own_columns(self.centres))[support].copy()
         return Fitted(self.kernel, self.columns, vectors, w[support], b)
 
 
@@ -164,49 +168,3 @@ def cross(sample: Sample, kernel: Kernel, A: Matrix, B: Matrix) -> Array:
     if ((columns := training_rows(sample, B)) < 0).any():
         raise DeclarationError("With kernel='precomputed', the kernel is known only against rows of X.")
     return dense(A[:, columns])
-
-
-def training_rows(sample: Sample, rows: Matrix) -> Array:
-    """Where each row stands in X, or −1. Equal rows are kept apart, so that each keeps its own label."""
-    X = sample.X
-    if rows is X:
-        return np.arange(sample.m)
-    if isinstance(X, Objects):
-        if not (isinstance(rows, Objects) and rows.source is X.source):
-            return np.full(len(rows), -1)
-        return places(rows.numbers, X.numbers)
-    wanted, known = _digests(rows), _digests(X)
-    for sign in (1, -1):
-        if np.array_equal(wanted, known[in_class := np.flatnonzero(sample.signs == sign)]):
-            return in_class
-    return places(wanted, known)
-
-
-def places(wanted: Array, known: Array) -> Array:
-    """For the k-th copy of each key in `wanted`, the place of its k-th (or last) copy in `known`; else −1."""
-    order, own_order = np.argsort(known, kind="stable"), np.argsort(wanted, kind="stable")
-    known, wanted = known[order], wanted[own_order]
-    first, after = np.searchsorted(known, wanted), np.searchsorted(known, wanted, "right")
-    copy = np.arange(len(wanted)) - np.searchsorted(wanted, wanted)
-    found = np.empty(len(wanted), int)
-    found[own_order] = np.append(order, -1)[np.where(first < after, np.minimum(first + copy, after - 1), -1)]
-    return found
-
-
-def entry_digests(columns: Array, values: Array) -> Array:
-    """64 mixed bits for each entry of a matrix, and 0 for a zero. Their sum along a row identifies the row."""
-    bits = np.ascontiguousarray(values, float).view(np.uint64) ^ (columns.astype(np.uint64) * np.uint64(2**61 - 1))
-    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # the mixing steps of SplitMix64
-        bits = (bits ^ (bits >> np.uint64(29))) * np.uint64(multiplier)
-    return np.where(values == 0, np.uint64(0), bits ^ (bits >> np.uint64(32)))
-
-
-def row_sums(digests: Array, indptr: Array) -> Array:
-    return np.diff(np.append(np.uint64(0), np.cumsum(digests))[indptr])
-
-
-def _digests(X: Matrix) -> Array:
-    if sparse.issparse(X):
-        return row_sums(entry_digests(X.indices, X.data), X.indptr)
-    columns, step = np.arange(X.shape[1]), max(1, 100_000 // X.shape[1])
-    return np.concatenate([entry_digests(columns, X[k : k + step]).sum(axis=1) for k in range(0, len(X), step)])

@@ -30,11 +30,15 @@ from pinsvm_cvx.modeling.terms import Terms
 class Columns:
     """Φ, D and c for the rows `base`, which have the `targets` y∘e.
 
-    Every variable x with a penalty ½ μ_x‖x‖² is a part of w, stretched by √(μ_x / scale) so that one norm covers
-    them all. The others are parts of z.
+    Every variable x with a penalty ½ μ_x‖x‖² is a part of w, and the others are parts of z. The columns of x are
+    stretched by √(scale / μ_x), so that one norm ½ scale·‖w‖² covers all the penalties.
 
     Attributes
     ----------
+    implicit, explicit, free
+        The parts of w that have no coordinates, those that have some, and the parts of z.
+    unit
+        If z is one number with the same coefficient in every row, that coefficient. D is then None.
     rows_of
         For each function, the matrix from its values at its points to the rows.
     centre, T
@@ -47,49 +51,53 @@ class Columns:
     """
 
     def __init__(self, part: Part, terms: Terms, base: Affine, costs: dict[Unknown, Numbers], targets: Numbers) -> None:
-        parser, ridge, self.n = terms.parser, terms.ridge, base.n
-        self.values = parser.values
+        parser, ridge = terms.parser, terms.ridge
+        self.n, self.values = base.n, parser.values
         self.rows_of = {f: base.blocks[x] for f, x in self.values.items() if x in base.blocks}
-        gone = {*parser.definitions, *(slack.unknown for slack in terms.slacks)}
-        self.unknowns = [
-            x for x in dict.fromkeys([*parser.unknowns.values(), *base.blocks])
-            if x not in gone and x not in self.values.values()
-        ]  # fmt: skip
+        left_out = {*parser.definitions, *(slack.unknown for slack in terms.slacks), *self.values.values()}
+        self.unknowns = [x for x in dict.fromkeys([*parser.unknowns.values(), *base.blocks]) if x not in left_out]
         self.scale = float(np.max(ridge[min(ridge, key=lambda x: x.order)])) if ridge else 1.0
-        self.roots = {x: np.sqrt(self.scale / compact(ridge[x])) for x in self.unknowns if x in ridge}
+        self.stretches = {x: np.sqrt(self.scale / compact(ridge[x])) for x in self.unknowns if x in ridge}
         self.implicit = [x for x in self.unknowns if x.function and not x.function.is_explicit]
         if any(x in base.blocks or x not in ridge for x in self.implicit):
             raise Unreadable  # such as a bound on ‖w‖, or a norm of w₁ − w₂
-        self.explicit = [x for x in self.roots if x not in self.implicit]
+        self.explicit = [x for x in self.stretches if x not in self.implicit]
         self.free = [x for x in self.unknowns if x not in ridge]
-
         self.space = self._space(base)
-        self.c = (
-            np.concatenate([np.broadcast_to(costs.get(x, 0.0), x.size) for x in self.free] or [np.empty(0)])
-            / self.scale
-        )
-        self.D, self.unit, self.centre, self.T = None, 1.0, None, None
+
+        self.c = np.concatenate([[], *(np.broadcast_to(costs.get(x, 0.0), x.size) for x in self.free)]) / self.scale
+        self.D = self.T = self.centre = None
+        self.unit = 1.0
         self.origin: Numbers = 0.0
         self.offsets: Numbers = 0.0
-        if len(self.c) == 1 and (unit := _repeated(base.blocks.get(self.free[0]))) and not self.free[0].function:
+        may_centre = part.sample.may_centre
+        unit = _repeated(base.blocks.get(self.free[0])) if len(self.c) == 1 and not self.free[0].function else 0.0
+        if unit:  # z is an intercept, which needs no matrix
             self.unit, self.c = unit, self.c / unit
-            if isinstance(self.space, LinearSpace) and not self.c[0] and part.sample.may_centre and self.space.centred:
+            if may_centre and isinstance(self.space, LinearSpace) and not self.c[0] and self.space.centred:
                 self.centre, self.space = self.space.centred
         elif len(self.c):
             self.D = self._matrix(self.free, base)
-            if part.sample.may_centre and varies(targets) and (z := far_origin(self.D, self.c, targets)) is not None:
+            if may_centre and varies(targets) and (z := far_origin(self.D, self.c, targets)) is not None:
                 self.origin, self.offsets = z, self.D @ z
-            if part.sample.may_centre and (found := orthogonalised(self.D, self.c)):
+            if may_centre and (found := orthogonalised(self.D, self.c)):
                 self.D, self.c, self.T = found
         self.is_plain = self._is_plain()
 
     def _is_plain(self) -> bool:
-        if len(self.values) != 1 or len(self.rows_of) != 1 or len(self.roots) != 1:
+        if len(self.values) != 1 or len(self.rows_of) != 1 or len(self.stretches) != 1:
             return False
-        (f, rows), (w,) = next(iter(self.rows_of.items())), self.roots
-        has_own_z = [x.variable is f.b for x in self.free] == [True] * f.has_intercept and self.unit == 1
-        is_in_place = f.basis.is_the_estimators and f.centres is None and self.n == f.basis.m and _is_identity(rows)
-        return is_in_place and has_own_z and self.D is None and w.variable is f.w and self._is_space_own
+        (f,), (w,) = self.rows_of, self.stretches
+        z_is_b = len(self.free) == f.has_intercept and all(x.variable is f.b for x in self.free)
+        has_training_rows = f.basis.is_the_estimators and f.centres is None and self.n == f.basis.m
+        return (
+            self._is_space_own
+            and has_training_rows
+            and w.variable is f.w
+            and z_is_b
+            and self.unit == 1
+            and self.D is None
+        )
 
     def _matrix(self, unknowns: list[Unknown], base: Affine) -> Matrix:
         """The stretched columns of variables that have coordinates."""
@@ -97,22 +105,28 @@ class Columns:
         for x in unknowns:
             rows = self.rows_of.get(x.function)
             features = None if rows is None else x.function.basis.space.X
-            blocks.append(Block(x.size, base.blocks.get(x), rows, features, self.roots.get(x, 1.0)))
+            blocks.append(Block(x.size, base.blocks.get(x), rows, features, self.stretches.get(x, 1.0)))
         return side_by_side(self.n, blocks)
 
     def _space(self, base: Affine) -> Space:
+        """The rows of Φ. Where they are points of one function, they stay in its space, and nothing is copied."""
         self._is_space_own = False
-        if len(self.roots) == 1:
-            ((x, root),) = self.roots.items()
+        if len(self.stretches) == 1:
+            ((x, stretch),) = self.stretches.items()
             rows = self.rows_of.get(x.function)
-            if isinstance(rows, Selection) and all_of(rows.factor == 1) and x not in base.blocks and all_of(root == 1):
+            if (
+                isinstance(rows, Selection)
+                and all_of(rows.factor == 1)
+                and x not in base.blocks
+                and all_of(stretch == 1)
+            ):
                 space, self._is_space_own = x.function.basis.space, _is_identity(rows)
                 # Where points repeat, a `SumSpace` computes their kernel values once.
                 if self._is_space_own or x.function.is_explicit or rows.is_one_to_one:
                     return space if self._is_space_own else space.subset(rows.numbered())
         self._linear = LinearSpace(self._matrix(self.explicit, base))
         parts = [
-            (matrix(self.rows_of[x.function]) * self.roots[x], x.function.basis.space)
+            (matrix(self.rows_of[x.function]) * self.stretches[x], x.function.basis.space)
             for x in self.implicit
             if x.function in self.rows_of
         ]
@@ -129,11 +143,13 @@ class Columns:
         values = dict(zip(self.free, np.split(z, np.cumsum([x.size for x in self.free])), strict=False))
         for x in self.implicit:
             size, rows = x.function.basis.size, self.rows_of.get(x.function)
-            values[x] = np.zeros(size) if rows is None else np.broadcast_to(adjoint(rows, w) * self.roots[x] ** 2, size)
+            values[x] = (
+                np.zeros(size) if rows is None else np.broadcast_to(adjoint(rows, w) * self.stretches[x] ** 2, size)
+            )
         if self.explicit:
             w = w if isinstance(self.space, LinearSpace) else self._linear.weights(w)
             parts = np.split(w, np.cumsum([x.size for x in self.explicit]))
-            values |= {x: part * self.roots[x] for x, part in zip(self.explicit, parts, strict=False)}
+            values |= {x: part * self.stretches[x] for x, part in zip(self.explicit, parts, strict=False)}
         return values
 
 

@@ -11,12 +11,13 @@ from scipy import linalg, sparse
 from pinsvm_cvx.kernels.functions import Matrix
 from pinsvm_cvx.losses.function import EPS, Array
 from pinsvm_cvx.modeling.formulas import ROUND_OFF
+from pinsvm_cvx.runtime.arrays import dense
 
 _WORST_CONDITION = 1e6  # of DᵀD, with columns of unit length, that is left as it is
 _DEPENDENT = 1e-12  # the sine of a column's angle to the others below which only round-off tells it from them
 _MARGIN = 1e3  # by which multipliers may exceed the least that meet the equalities
 _MOST_COLUMNS = 3000  # a QR factorisation of more would take longer than most fits
-_FAR = 100  # times the spread of the targets
+_FAR = 100  # an offset is removed if it is this many times what is left of the targets
 MANY_WEIGHTS = 300  # a Newton system in fewer costs less than finding out which of them are zero
 
 
@@ -27,28 +28,38 @@ def orthogonalised(D: Matrix, c: Array) -> tuple[Array, Array, Array] | None:
         return None
     if k > MANY_WEIGHTS and 2 * np.count_nonzero(np.count_nonzero(D, axis=1) == 1) > k:
         return None  # most have a row of their own, as in a 1-norm, and the solver looks for those
-    gram = D.T @ D
-    gram = gram.toarray() if sparse.issparse(gram) else gram
+    gram = dense(D.T @ D)
     if not np.isfinite(gram).all():
         return None
     norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
-    gram = gram / norms / norms[:, None]
-    np.fill_diagonal(gram, 1 - 1 / _WORST_CONDITION)
-    if not linalg.lapack.dpotrf(gram)[1]:  # no eigenvalue is below that
+    if _is_well_conditioned(gram / norms / norms[:, None]):
         return None
-    D = D.toarray() if sparse.issparse(D) else D
+
+    # With the columns in `order`, D / norms = Q [R₁ R₂]. Then T = [√m R₁⁻¹, −R₁⁻¹R₂; 0, I] gives DT = [√m Q, 0].
+    D = dense(D)
     _, R, order = linalg.qr(D / norms, mode="raw", pivoting=True)
-    rank, T = int(np.count_nonzero(np.abs(R.diagonal()) > _DEPENDENT)), np.zeros((k, k))
+    rank = int(np.count_nonzero(np.abs(R.diagonal()) > _DEPENDENT))
     inverse = linalg.solve_triangular(R[:rank, :rank], np.eye(rank))
-    T[order[:rank], :rank], T[order[:rank], rank:] = np.sqrt(m) * inverse, -inverse @ R[:rank, rank:]
+    T = np.zeros((k, k))
+    T[order[:rank], :rank] = np.sqrt(m) * inverse
+    T[order[:rank], rank:] = -inverse @ R[:rank, rank:]
     T[order[rank:], np.arange(rank, k)] = 1
     T /= norms[:, None]
     columns, costs = np.zeros((m, k)), c @ T
     columns[:, :rank] = D @ T[:, :rank]
+
     # A cost on a column of zeros makes the problem unbounded, unless what was taken for zero accounts for it.
-    least_lam, error = np.linalg.norm(costs[:rank]) / np.sqrt(m), _DEPENDENT + ROUND_OFF * (norms @ np.abs(T[:, rank:]))
-    costs[rank:] *= np.abs(costs[rank:]) > _MARGIN * least_lam * error
+    least_lam = np.linalg.norm(costs[:rank]) / np.sqrt(m)
+    column_error = _DEPENDENT + ROUND_OFF * (norms @ np.abs(T[:, rank:]))
+    costs[rank:] *= np.abs(costs[rank:]) > _MARGIN * least_lam * column_error
     return columns, costs, T
+
+
+def _is_well_conditioned(correlations: Array) -> bool:
+    """Whether no eigenvalue is below 1 / _WORST_CONDITION, as a Cholesky factorisation tells. It overwrites them."""
+    np.fill_diagonal(correlations, 1 - 1 / _WORST_CONDITION)
+    _, has_failed = linalg.lapack.dpotrf(correlations)
+    return not has_failed
 
 
 def far_origin(D: Matrix, c: Array, targets: Array) -> Array | None:
@@ -67,4 +78,5 @@ def far_origin(D: Matrix, c: Array, targets: Array) -> Array | None:
     A, z = sparse.csc_array(D)[:, is_intercept], np.zeros(len(c))
     z[is_intercept] = np.linalg.lstsq((A.T @ A).toarray(), A.T @ targets)[0]
     left, before = np.abs(targets - D @ z).mean(), np.abs(targets).mean()
-    return z if 8 * EPS * before < left < before / _FAR else None
+    is_exact_fit = left <= 8 * EPS * before  # nothing would be left to give the problem a scale
+    return z if not is_exact_fit and left < before / _FAR else None

@@ -50,11 +50,11 @@ class Declaration:
     parameters: list[_Parameter]
     data: list[str]
     takes_weights: bool
-    _free_of_length: set[int] = field(default_factory=set)  # the numbers of nodes of the statements that were tried
+    _free_of_length: set[int] = field(default_factory=set)  # the node counts of statements that passed that check
 
     @classmethod
     def of(cls, function: Callable[..., Any], takes_y: bool) -> Declaration:
-        leading = ["H", "X", "y"][: 2 + takes_y]
+        leading = ["H", "X", "y"] if takes_y else ["H", "X"]
         if not inspect.isfunction(function):
             raise TypeError(f"A model is declared by a function of ({', '.join(leading)}), not by {function!r}.")
         name, arguments = function.__name__, list(inspect.signature(function).parameters.values())
@@ -123,28 +123,32 @@ class Declaration:
 
     def _check_free_of_length(self, statement: Statement, parameters: dict[str, Any]) -> None:
         """The length of a kernel's w is made up, so a problem whose numbers change with it means nothing."""
-        H, kind = statement.H, len(statement.whole.nodes)
-        names = [function.name for function in H.functions if not function.is_explicit]
-        if not names or kind in self._free_of_length:
+        H, node_count = statement.H, len(statement.whole.nodes)
+        names = _without_coordinates(H)
+        if not names or node_count in self._free_of_length:
             return
 
         def numbers(length: int) -> list[float]:
-            again = Functions(H.sample, H.lengths | dict.fromkeys(names, length))
+            again = _with_length(H, length)
             return Statement(self.name, again, self.call(self.function, again, parameters)).numbers
 
-        # The second call tells a problem that draws random numbers.
+        # The second test excuses a declaration that draws random numbers, which differ in every call.
         if numbers(STAND_IN_LENGTH + 1) != statement.numbers and numbers(STAND_IN_LENGTH) == statement.numbers:
             raise DeclarationError(
                 f"{self.name} depends on the length of {names[0]}.w, as a mean of its entries does. With a kernel, w "
                 "has no coordinates. For a function whose weights have coordinates, use H.expansion."
             )
-        self._free_of_length.add(kind)
+        self._free_of_length.add(node_count)
 
     def _look_for_misused_weights(self, H: Functions, parameters: dict[str, Any]) -> None:
-        """Code that takes a kernel's w for a vector fails on its length. Give it that length, to name the cause."""
-        names = [function.name for function in H.functions if not function.is_explicit]
-        for length in H.sample.X.shape[::-1] if names else ():
-            again = Functions(H.sample, H.lengths | dict.fromkeys(names, length))
+        """Code such as X @ f.w fails on the made-up length of a kernel's w, with cvxpy's message about shapes.
+
+        With a length that fits, the code runs, and `Statement` raises an error that names the true cause.
+        """
+        if not _without_coordinates(H):
+            return
+        for length in reversed(H.sample.X.shape):
+            again = _with_length(H, length)
             try:
                 returned = self.call(self.function, again, parameters)
             except Exception:
@@ -159,10 +163,21 @@ class Declaration:
         if function is not self.function:
             named = taken_by(function, named)
         with declaring(), np.errstate(invalid="ignore"):  # C = inf times a weight of 0 is caught afterwards
-            return function(H, sample.X, *[sample.y] * self.takes_y, **named)
+            return function(H, sample.X, sample.y, **named) if self.takes_y else function(H, sample.X, **named)
+
+
+def _without_coordinates(H: Functions) -> list[str]:
+    """The names of the functions whose w lies in a kernel's feature space."""
+    return [function.name for function in H.functions if not function.is_explicit]
+
+
+def _with_length(H: Functions, length: int) -> Functions:
+    """A new H, in which each such w has this length."""
+    return Functions(H.sample, H.lengths | dict.fromkeys(_without_coordinates(H), length))
 
 
 def taken_by(function: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of the arguments that the function takes."""
     taken = inspect.signature(function).parameters
     takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in taken.values())
     return {name: value for name, value in arguments.items() if takes_any or name in taken}

@@ -41,14 +41,15 @@ class Explicit:
     constraints
         The declared constraints by name.
     bounds
-        Given an `anchor`, each loss that cvxpy cannot state is replaced by a convex bound. It is a number, or has
-        the entries of all their arguments in turn.
+        Given an `anchor`, each loss that cvxpy cannot state is replaced by a convex bound that touches it there.
+        The anchor is one number, or has an entry for each argument of those losses in turn.
     """
 
     def __init__(self, part: Part, anchor: Array | float | None = None) -> None:
-        self.bounds, self._anchor = list[TangentBound](), anchor
-        self.part, self._done = part, dict[int, Node]()
-        self._needed: list[cp.Constraint] = []
+        self.part, self._anchor = part, anchor
+        self.bounds: list[TangentBound] = []
+        self._done: dict[int, Node] = {}  # the new node for each declared one, by its id
+        self._needed: list[cp.Constraint] = []  # the constraints with which losses are stated
         self._spaces = {f.w.id: f.basis for f in part.functions if not f.is_explicit}
         calls = sum(values.size for f in part.functions for values, _ in f.calls)
         check_memory(calls, sum(f.basis.entries for f in part.functions), sum(f.w.size for f in part.functions))
@@ -69,7 +70,9 @@ class Explicit:
         Phi = space.X if isinstance(space, LinearSpace) else Features(space).matrix
         w = cp.Variable(Phi.shape[1], name="w" if is_alone else f.w.name())
         b = cp.Variable(name="b" if is_alone else f.b.name()) if f.has_intercept else f.b
-        self._done |= {id(f.b): b} | ({id(f.w): w} if f.is_explicit else {})
+        self._done[id(f.b)] = b
+        if f.is_explicit:
+            self._done[id(f.w)] = w
         ties: list[tuple[cp.Constraint, Array, Array | float]] = []
         for values, points in f.calls:
             is_all = points is None
@@ -89,30 +92,38 @@ class Explicit:
 
     def _replacement(self, node: Node) -> Node | None:
         if isinstance(node, LossAtom):
-            u = self._plain(node.args[0])
-            if self._anchor is not None and not is_conic(node.loss.function):
-                start = sum(bound.node.size for bound in self.bounds)
-                anchor = np.resize(self._anchor, start + node.size)[start:]
-                self.bounds.append(TangentBound(node, anchor))
-                expression, needed = self.bounds[-1].stated(u)
-            elif node.loss.is_convex:
-                expression, needed = node.loss.require_convex().elementwise(u)
-            else:
-                raise DeclarationError(f"{node.loss.name} is not convex, so this model has no single primal or dual.")
-            self._needed += needed
-            return expression
-        if (v := euclidean_argument(node)) is None or not any(x.id in self._spaces for x in v.variables()):
-            return None
+            return self._loss_in_atoms(node)
+        v = euclidean_argument(node)
+        if v is not None and any(x.id in self._spaces for x in v.variables()):
+            return self._norm_in_coordinates(node, v)
+        return None
+
+    def _loss_in_atoms(self, node: LossAtom) -> cp.Expression:
+        u = self._plain(node.args[0])
+        if self._anchor is not None and not is_conic(node.loss.function):
+            start = sum(bound.node.size for bound in self.bounds)
+            anchor = np.resize(self._anchor, start + node.size)[start:]
+            self.bounds.append(TangentBound(node, anchor))
+            expression, needed = self.bounds[-1].stated(u)
+        elif node.loss.is_convex:
+            expression, needed = node.loss.require_convex().elementwise(u)
+        else:
+            raise DeclarationError(f"{node.loss.name} is not convex, so this model has no single primal or dual.")
+        self._needed += needed
+        return expression
+
+    def _norm_in_coordinates(self, norm: Node, v: cp.Expression) -> Node:
+        """The norm of v, in which each kernel's w is replaced by its true coordinates, which have another length."""
         weights = {f.w.id: tied.w for f, tied in self.tied.items()}
         parts = []
         for factor, part in stacked(v):
-            if not (terms := combination(part, self._spaces)):
+            if terms := combination(part, self._spaces):
+                first, *rest = (weights[w.id] if factor * a == 1 else factor * a * weights[w.id] for a, w in terms)
+                parts.append(sum(rest, first))
+            else:
                 parts.append(factor * cp.vec(self._plain(part), order="F"))
-                continue
-            first, *rest = (weights[w.id] if factor * a == 1 else factor * a * weights[w.id] for a, w in terms)
-            parts.append(sum(rest, first))
-        others = [self._plain(arg) for arg in other_arguments(node)]
-        return with_argument(node, parts[0] if len(parts) == 1 else cp.hstack(parts), others)
+        others = [self._plain(arg) for arg in other_arguments(norm)]
+        return with_argument(norm, parts[0] if len(parts) == 1 else cp.hstack(parts), others)
 
     def weights(self, f: Function) -> Array:
         """The solved w of a function, as its space holds it."""

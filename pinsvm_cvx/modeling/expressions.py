@@ -22,7 +22,8 @@ from pinsvm_cvx.runtime.cvxpy_internals import (
 )
 
 Node = Any  # an expression or a constraint
-_EDGE = 1e-9
+_EDGE = 1e-9  # how near a solver gets to the edge of an atom's domain
+_LONGEST_TEXT = 160  # characters of an expression in a message
 _HOLDING_A_PROBLEM = (PerspectiveAtom, SuppFuncAtom)
 
 
@@ -38,11 +39,15 @@ def scalar_multiple(expression: cp.Expression) -> tuple[float, cp.Expression] | 
     """(a, e) if the expression is a·e for a number a."""
     if isinstance(expression, NegExpression):
         return -1.0, expression.args[0]
-    if isinstance(expression, MulExpression | DivExpression):
-        is_division = isinstance(expression, DivExpression)
-        for factor, other in (expression.args[::-1], expression.args)[: 2 - is_division]:
-            if factor.is_constant() and other.shape == expression.shape and isinstance(a := constant(factor), float):
-                return (1 / a if a else np.inf) if is_division else a, other
+    if not isinstance(expression, MulExpression | DivExpression):
+        return None
+    left, right = expression.args
+    is_division = isinstance(expression, DivExpression)
+    for factor, other in [(right, left)] if is_division else [(right, left), (left, right)]:
+        if factor.is_constant() and other.shape == expression.shape and isinstance(a := constant(factor), float):
+            if is_division:
+                a = 1 / a if a else np.inf
+            return a, other
     return None
 
 
@@ -61,7 +66,8 @@ def nodes(*roots: Node) -> Iterator[Node]:
     """The roots and everything below them, each once."""
     seen, waiting = set(map(id, roots)), list(roots)
     while waiting:
-        yield (node := waiting.pop())
+        node = waiting.pop()
+        yield node
         for arg in node.args:
             if id(arg) not in seen and hasattr(arg, "args"):
                 seen.add(id(arg))
@@ -111,6 +117,8 @@ class Evaluator:
 
 
 class _Named(cp.Constant):
+    """A constant that prints as a name."""
+
     def __init__(self, value: Any, text: str) -> None:
         super().__init__(value)
         self.text = text
@@ -129,4 +137,4 @@ def described(node: Node, names: dict[str, Any]) -> str:
         return _Named(part.value, name)
 
     text = " ".join(str(rewritten(node, short, {})).split())
-    return text if len(text) <= 160 else text[:160] + "…"
+    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"

@@ -77,7 +77,11 @@ class Formula:
 
 
 def in_one_variable(formulas: Sequence[Formula]) -> list[tuple[Array | None, Affine, tuple[Node, ...]]]:
-    """For each kind of row: its rows, an affine map u, and each formula as a tree in u."""
+    """Write the formulas as functions of one affine map u, such as max(u, −τu).
+
+    One leaf is taken for u, and every other leaf must be a·u + b. Rows with the same a and b in every leaf are of one
+    kind. For each kind this gives its rows, u in those rows, and each formula as a tree in u.
+    """
     leaves = [leaf for formula in formulas for leaf in formula.leaves()]
     leading = [leaf.leading() for leaf in leaves]
     if (first := next((k for k, lead in enumerate(leading) if all_of(lead)), None)) is not None:
@@ -85,17 +89,17 @@ def in_one_variable(formulas: Sequence[Formula]) -> list[tuple[Array | None, Aff
     else:  # every leaf is constant in some rows
         first = int(np.argmax([np.mean(lead != 0) for lead in leading]))
         u, unit = leaves[first], np.where(leading[first], leading[first], 1.0)
-    columns, slacks = [], []
+    columns, tolerances = [], []
     for leaf, lead in zip(leaves, leading, strict=True):
         if leaf is u:
-            a, b, slack = 1.0, 0.0, 0.0
+            a, b, round_off = 1.0, 0.0, 0.0
         else:
             a = compact(lead / unit) if leaf.blocks else 0.0
             _check_parallel(leaf, u, a, (lead, unit))
-            b, slack = difference(leaf.offset, times(a, u.offset))
+            b, round_off = difference(leaf.offset, times(a, u.offset))
         columns += [a, b]
-        slacks += [None, slack]
-    if (found := kinds(columns, slacks)) is None:
+        tolerances += [None, round_off]
+    if (found := kinds(columns, tolerances)) is None:
         raise Unreadable
     parts = []
     for rows, shared in found:
@@ -105,7 +109,7 @@ def in_one_variable(formulas: Sequence[Formula]) -> list[tuple[Array | None, Aff
 
 
 def _check_parallel(leaf: Affine, u: Affine, a: Numbers, ratio: tuple[Numbers, Numbers]) -> None:
-    """That leaf = a·u but for a constant, where a is the ratio of those two."""
+    """Raise Unreadable unless leaf = a·u + b for some b. `ratio` has the two leading coefficients that gave a."""
     for x in {*leaf.blocks, *u.blocks} if leaf.blocks else ():
         A, B = (side.blocks.get(x) if x in side.blocks else sparse.csr_array((u.n, x.size)) for side in (leaf, u))
         if isinstance(A, Selection) and isinstance(B, Selection) and A.is_like(B):
@@ -126,15 +130,19 @@ def compact(numbers: Numbers) -> Numbers:
 
 
 def difference(x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
-    """x − y, which is 0 where they differ by round-off alone, and that round-off."""
+    """x − y, which is 0 if they differ by round-off alone; and for arrays, the size of that round-off."""
+    result = x - y
     if not varies(x) and not varies(y):
-        return 0.0 if abs(x - y) <= ROUND_OFF * abs(x) < inf else x - y, 0.0
-    slack, result = ROUND_OFF * np.max(np.abs(x) + np.abs(y)), x - y
-    return (0.0 if np.abs(result).max() <= slack else compact(result)), slack
+        return (0.0 if abs(result) <= ROUND_OFF * abs(x) < inf else result), 0.0
+    round_off = ROUND_OFF * np.max(np.abs(x) + np.abs(y))
+    return (0.0 if np.abs(result).max() <= round_off else compact(result)), round_off
 
 
-def kinds(columns: Sequence[Numbers], slacks: Sequence[float | None]) -> list[Kind] | None:
-    """Group the rows that agree in every column, to within its slack or else its round-off. None if too many."""
+def kinds(columns: Sequence[Numbers], tolerances: Sequence[float | None]) -> list[Kind] | None:
+    """Group the rows that agree in every column, or give None if there are more than MOST_KINDS groups.
+
+    A column must agree to within its tolerance, or to within round-off if it has none.
+    """
     varying = [k for k, column in enumerate(columns) if varies(column)]
     found: list[Kind] = []
     left: Array | None = None
@@ -144,7 +152,10 @@ def kinds(columns: Sequence[Numbers], slacks: Sequence[float | None]) -> list[Ki
         if not varying:
             return [(None, shared)]
         same = np.logical_and.reduce(
-            [np.abs(take(columns[k], left) - shared[k]) <= (slacks[k] or ROUND_OFF * abs(shared[k])) for k in varying]
+            [
+                np.abs(take(columns[k], left) - shared[k]) <= (tolerances[k] or ROUND_OFF * abs(shared[k]))
+                for k in varying
+            ]
         )
         if same.all():
             return [*found, (left, shared)]
@@ -207,6 +218,7 @@ def at_most_zero(tree: Node) -> Loss:
 
 
 def _where_not_positive(piece: Piece) -> tuple[float, ...]:
+    """The ends of the interval on which a piece is at most 0, or () if there is none."""
     low, high, a, b, c = piece
     if a:
         if (discriminant := b * b - 4 * a * c) < 0:
@@ -216,4 +228,4 @@ def _where_not_positive(piece: Piece) -> tuple[float, ...]:
         low, high = (low, min(high, -c / b)) if b > 0 else (max(low, -c / b), high)
     elif c > 0:
         return ()
-    return (low + 0.0, high + 0.0) if low <= high else ()
+    return (low + 0.0, high + 0.0) if low <= high else ()  # adding 0 turns −0 into 0

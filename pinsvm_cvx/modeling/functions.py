@@ -62,7 +62,7 @@ class Function:
         self.b = cp.Variable(name=f"{name}.b") if intercept and sample.fit_intercept else cp.Constant(0.0)
         self.calls: list[tuple[cp.Variable, Array | None]] = []  # a stand-in and its points; None is all of X
         self.fitted: Fitted | None = None
-        self._basis = None if on is None else Basis(sample, choice, self.columns, on, is_apart=True)
+        self._basis = None if on is None else Basis(sample, choice, self.columns, on, has_other_features=True)
         self.is_constant = False  # whether the fitted w is zero but for round-off
         self._fitted_norm: float | None = None  # an expansion's, which outlasts its centres
 
@@ -77,7 +77,7 @@ class Function:
 
     @property
     def basis(self) -> Basis:
-        return self._basis or self._bound(self.H.sample.X)
+        return self._basis or self._basis_for(self.H.sample.X)
 
     @property
     def has_intercept(self) -> bool:
@@ -85,9 +85,10 @@ class Function:
 
     @property
     def variables(self) -> list[cp.Variable]:
-        return [self.w, *[self.b] * self.has_intercept, *(values for values, _ in self.calls)]
+        own = [self.w, self.b] if self.has_intercept else [self.w]
+        return own + [values for values, _ in self.calls]
 
-    def _bound(self, rows: Matrix) -> Basis:
+    def _basis_for(self, rows: Matrix) -> Basis:
         """The basis, shared with any function of the same kernel and columns so that their w can be compared."""
         if self._basis is None:
             columns = None if self.columns is None else self.columns.tolist()
@@ -108,13 +109,14 @@ class Function:
             return cp.Constant(np.zeros(0))
         if self.fitted:
             return cp.Constant(self.fitted(self.H.as_rows(rows, self.name)))
-        is_all = rows is self.H.sample.X and not (self._basis and not self._basis.m)
+        has_other_features = self._basis is not None and not self._basis.m
+        is_all = rows is self.H.sample.X and not has_other_features
         if is_all and (known := [values for values, points in self.calls if points is None]):
             return known[0]
         rows = rows if is_all else self.H.as_rows(rows, self.name)
         if self.choice.name == "linear" and self.columns is None and rows.shape[1] != self.w.size and not self._basis:
             raise OtherWidth(self.name, rows.shape[1])
-        basis = self._bound(rows)
+        basis = self._basis_for(rows)
         values = cp.Variable(rows.shape[0], name=f"{self.name}({'X' if is_all else 'rows'})")
         if self.H.is_stating:
             self.calls.append((values, None if is_all else basis.locate(rows)))
@@ -147,7 +149,8 @@ class Functions:
     """H: the functions that a model may choose from, in the estimator's kernel."""
 
     def __init__(self, sample: Sample, lengths: dict[str, int]) -> None:
-        self.sample, self.lengths = sample, lengths
+        self.sample = sample
+        self.lengths = lengths  # of each w that is not to have its usual length, by its function's name
         self.functions: list[Function] = []
         self.bases: list[tuple[Any, Basis]] = []
         self.notes: list[str] = []
@@ -155,7 +158,7 @@ class Functions:
         self.has_given_kernel = False
         self.has_empty_call = False
         self.first_id = get_id()  # cvxpy numbers its variables in the order in which they are made
-        self.in_the_rule: dict[int, Function] = {}
+        self.in_the_rule: dict[int, Function] = {}  # the function of each stand-in that the rule made, by its id
 
     def function(
         self, name: str = "f", intercept: bool = True, *, on: Any = None, columns: Any = None, **kernel: Any
@@ -176,8 +179,8 @@ class Functions:
             `kernel`, `gamma`, `degree` and `coef0`, where they differ from the estimator's.
         """
         if on is None or on is self.sample.X:
-            return self._made(name, intercept, columns, kernel, None)
-        return self._made(name, intercept, columns, kernel, None, self.as_rows(on, name))
+            return self._new_function(name, intercept, columns, kernel, None)
+        return self._new_function(name, intercept, columns, kernel, None, self.as_rows(on, name))
 
     def expansion(
         self, name: str = "f", intercept: bool = True, *, rows: Any = None, columns: Any = None, **kernel: Any
@@ -192,7 +195,7 @@ class Functions:
             As for `function`.
         """
         centres = self.sample.X if rows is None else self.as_rows(rows, name)
-        return self._made(name, intercept, columns, kernel, centres)
+        return self._new_function(name, intercept, columns, kernel, centres)
 
     def kernel(self, A: Any, B: Any) -> Array:
         """The matrix of the estimator's kernel between the rows of A and those of B.
@@ -255,7 +258,7 @@ class Functions:
         """
         self.notes.append(str(text))
 
-    def _made(
+    def _new_function(
         self, name: str, intercept: bool, columns: Any, kernel: dict[str, Any], centres: Matrix, on: Matrix = None
     ) -> Function:
         if not isinstance(name, str) or name in [function.name for function in self.functions]:
@@ -268,6 +271,7 @@ class Functions:
         return self.functions[-1]
 
     def as_rows(self, rows: Any, taker: str) -> Matrix:
+        """The rows as a checked matrix. `taker` is what a message calls their receiver."""
         if isinstance(rows, cp.Expression):
             raise DeclarationError(f"{taker} takes rows of data, not a cvxpy expression.")
         if isinstance(self.sample.X, Objects):

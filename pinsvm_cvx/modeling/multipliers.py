@@ -15,7 +15,7 @@ from pinsvm_cvx.losses.difference import Difference
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.loss import Loss
 from pinsvm_cvx.losses.trees.expression import Node
-from pinsvm_cvx.modeling.affine import Linear, Numbers, Unknown, adjoint, take
+from pinsvm_cvx.modeling.affine import Affine, Linear, Numbers, Unknown, adjoint, take
 from pinsvm_cvx.modeling.formulas import loss_of
 from pinsvm_cvx.modeling.rows import Placement
 from pinsvm_cvx.modeling.statement import Part
@@ -26,7 +26,7 @@ _NEAR = 1e-9  # a kink this close to u, relative to its size, counts as reached
 
 @dataclass(eq=False)
 class _Share:
-    """A placement without the term's affine map, which a fitted model should not have to keep."""
+    """A `Placement` and its `Term`, without the affine map, which a fitted model should not keep."""
 
     rows: Array | slice
     a: Numbers
@@ -40,7 +40,11 @@ class _Share:
 
 
 class Multipliers:
-    """Holds no data and no cvxpy object, and does its work only when it is asked."""
+    """Computes the declared constraints' multipliers on request. It holds no data and no cvxpy object.
+
+    `sizes` are those of the blocks of rows, `order` is how the form then sorted the rows, `t` is the linear cost that
+    the rows took over, and `linear` is the objective's linear part.
+    """
 
     def __init__(
         self,
@@ -58,16 +62,19 @@ class Multipliers:
         for placed in placements:
             term, own, start = placed.term, placed.own, starts[placed.block]
             rows = slice(start, starts[placed.block + 1]) if placed.rows is None else start + placed.rows
-            shifts = {x: A for x, A in term.u.blocks.items() if x.equality}
-            shifts = type(term.u)(term.u.n, shifts).rows(own).blocks
-            bounds = [(source.rows(own), tree) for source, tree in term.bounds]
-            self.shares.append(
-                _Share(
-                    *(rows, placed.a, placed.b, term.loss, take(term.weight, own), bounds, term.power),
-                    term.cap and term.cap.rows(own),
-                    {str(x.equality): A for x, A in shifts.items()},
-                )
+            shifts = Affine(term.u.n, {x: A for x, A in term.u.blocks.items() if x.equality}).rows(own)
+            share = _Share(
+                rows=rows,
+                a=placed.a,
+                b=placed.b,
+                loss=term.loss,
+                weight=take(term.weight, own),
+                bounds=[(source.rows(own), tree) for source, tree in term.bounds],
+                power=term.power,
+                cap=term.cap and term.cap.rows(own),
+                equalities={str(x.equality): A for x, A in shifts.blocks.items()},
             )
+            self.shares.append(share)
 
     def __call__(self, u: Array, lam: Array) -> dict[str, Array]:
         """Each constraint's multiplier, with cvxpy's signs, given λ and a u at which it is a subgradient."""
@@ -92,7 +99,11 @@ class Multipliers:
         return {name: total.reshape(self.shapes[name], order="F") for name, total in totals.items()}
 
     def _slopes(self, u: Array, lam: Array) -> list[Array]:
-        """Each term's slope in its own u. All start as near 0 as they can; losses then give way before constraints."""
+        """Split each row's λ among its terms, and give each term's slope in its own u.
+
+        Every term starts at its subgradient nearest to 0. What is left of λ goes to the terms in their order, which has
+        losses before constraints, so a constraint gets a multiplier only if the losses cannot take it.
+        """
         left, ranges, amounts = lam.copy(), [], []
         for share in self.shares:
             slopes = _subgradient(share.loss, share.a * u[share.rows] + share.b)
@@ -109,8 +120,8 @@ class Multipliers:
 
 def _subgradient(loss: Loss, u: Array) -> tuple[Array, Array]:
     """The least and the greatest slope near u."""
-    reach, function = _NEAR * (1 + np.abs(u)), loss.function
-    before, after = np.clip(u - reach, *loss.domain), np.clip(u + reach, *loss.domain)
+    distance, function = _NEAR * (1 + np.abs(u)), loss.function
+    before, after = np.clip(u - distance, *loss.domain), np.clip(u + distance, *loss.domain)
     if not isinstance(function, Difference):
         return function.subgradient(before)[0], function.subgradient(after)[1]
     convex, subtracted = function.convex.subgradient, function.subtracted.subgradient
@@ -118,21 +129,27 @@ def _subgradient(loss: Loss, u: Array) -> tuple[Array, Array]:
 
 
 def _among_bounds(share: _Share, u: Array, slopes: Array) -> tuple[Array, Array]:
-    """The derivative of the term by ξ, and each bound's part of it: a mean of their slopes must give the term's."""
+    """The derivative of the term by ξ = max(bounds), and each bound's fraction of it.
+
+    The term's slope is that derivative times a mean of the slopes of the active bounds. The flattest and the steepest
+    of them are enough to give any such mean.
+    """
     bounds, each = [loss_of(tree) for _, tree in share.bounds], np.arange(len(u))
     values = np.array([bound(np.clip(u, *bound.domain)) for bound in bounds])
     low, high = np.array([_subgradient(bound, u) for bound in bounds]).transpose(1, 0, 2)
     xi = values.max(axis=0)
-    is_met = values >= xi - 4 * _NEAR * (1 + np.abs(u)) * np.maximum(np.abs(low), np.abs(high)).max(axis=0)
-    flattest, steepest = np.where(is_met, low, inf).argmin(axis=0), np.where(is_met, high, -inf).argmax(axis=0)
+    largest_slope = np.maximum(np.abs(low), np.abs(high)).max(axis=0)
+    is_active = values >= xi - 4 * _NEAR * (1 + np.abs(u)) * largest_slope  # two bounds part at twice that slope
+    flattest = np.where(is_active, low, inf).argmin(axis=0)
+    steepest = np.where(is_active, high, -inf).argmax(axis=0)
     least, greatest = low[flattest, each], high[steepest, each]
     with np.errstate(all="ignore"):
         if share.weight is None:
             costs = np.nan_to_num(slopes / np.where(slopes > 0, greatest, least), posinf=0, neginf=0)
         else:
             costs = share.weight * share.power * xi ** (share.power - 1)
-        steep = np.clip(np.nan_to_num((slopes / costs - least) / (greatest - least)), 0, 1)
-    parts = np.zeros(values.shape)
-    parts[flattest, each] = 1 - steep
-    parts[steepest, each] += steep
-    return costs, parts
+        of_steepest = np.clip(np.nan_to_num((slopes / costs - least) / (greatest - least)), 0, 1)
+    fractions = np.zeros(values.shape)
+    fractions[flattest, each] = 1 - of_steepest
+    fractions[steepest, each] += of_steepest
+    return costs, fractions

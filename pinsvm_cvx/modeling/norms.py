@@ -18,11 +18,13 @@ def is_square(atom: cp.Expression) -> bool:
 
 def euclidean_argument(node: Node) -> cp.Expression | None:
     """v, if the node depends on v through ‖v‖₂ alone."""
-    if isinstance(node, Pnorm | cp.quad_over_lin | Sum) and getattr(node, "axis", None) is None:
-        if isinstance(node, Sum):
-            return node.args[0].args[0] if is_square(node.args[0]) else None
-        return node.args[0] if isinstance(node, cp.quad_over_lin) or node.p == 2 else None
-    return node.args[1] if isinstance(node, cp.SOC) and node.args[0].size == 1 else None
+    if isinstance(node, cp.SOC):
+        return node.args[1] if node.args[0].size == 1 else None
+    if not isinstance(node, Pnorm | cp.quad_over_lin | Sum) or getattr(node, "axis", None) is not None:
+        return None
+    if isinstance(node, Sum):
+        return node.args[0].args[0] if is_square(node.args[0]) else None
+    return node.args[0] if isinstance(node, cp.quad_over_lin) or node.p == 2 else None
 
 
 def other_arguments(norm: Node) -> list[cp.Expression]:
@@ -57,7 +59,10 @@ def combination(part: cp.Expression, spaces: Mapping[int, object]) -> list[tuple
 
 
 def misuse(node: Node, spaces: Mapping[int, object], parent: Node, cleared: set[int]) -> tuple[Node, Node] | None:
-    """A kernel weight that stands outside a Euclidean norm, and the node that holds it."""
+    """A kernel weight that stands outside a Euclidean norm, and the node that holds it.
+
+    `spaces` has the basis of each kernel weight, by its id. `cleared` collects the nodes that were found to be right.
+    """
     if id(node) in cleared:
         return None
     if isinstance(node, cp.Variable):

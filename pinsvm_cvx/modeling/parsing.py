@@ -10,11 +10,13 @@ import numpy as np
 from pinsvm_cvx.losses.atom import LossAtom
 from pinsvm_cvx.losses.convex.tracing import node_of
 from pinsvm_cvx.losses.trees.expression import Node
-from pinsvm_cvx.modeling.affine import Affine, Selection, Unknown, Unreadable, broadcast, linear_maps, reduced_entries
+from pinsvm_cvx.modeling.affine import Affine, Numbers, Selection, Unknown, Unreadable
 from pinsvm_cvx.modeling.expressions import constant
 from pinsvm_cvx.modeling.formulas import MOST_KINDS, Call, Formula
 from pinsvm_cvx.modeling.functions import Function
+from pinsvm_cvx.modeling.linear_atoms import broadcast, linear_maps, reduced_entries
 from pinsvm_cvx.modeling.statement import Part
+from pinsvm_cvx.runtime.arrays import dense
 from pinsvm_cvx.runtime.cvxpy_internals import Elementwise
 
 _BOUNDING = {"nonneg", "nonpos", "pos", "neg", "bounds"}  # the attributes that are plain inequalities
@@ -37,8 +39,7 @@ class Parser:
             if f.has_intercept:
                 self.unknown(1, variable=f.b)
         for variable in part.variables:
-            if any(value is not None and value is not False and name not in _BOUNDING
-                   for name, value in variable.attributes.items()):  # fmt: skip
+            if other_attributes(variable):
                 raise Unreadable
             self.unknown(variable.size, variable=variable)
 
@@ -54,6 +55,7 @@ class Parser:
         self._known.clear()
 
     def itself(self, unknown: Unknown) -> Affine:
+        """The unknown as an affine map, or its definition if it has one."""
         n = unknown.size
         return self.definitions.get(unknown) or Affine(n, {unknown: Selection((n, n))})
 
@@ -113,14 +115,21 @@ def _tree(atom: cp.Expression, args: tuple[Node, ...]) -> Node:
         raise Unreadable from None
 
 
-def attribute_bounds(variable: cp.Variable) -> list[tuple[float, object]]:
+def other_attributes(variable: cp.Variable) -> list[str]:
+    """The attributes that it has beyond signs and bounds, such as PSD."""
+    given = [name for name, value in variable.attributes.items() if value is not None and value is not False]
+    return [name for name in given if name not in _BOUNDING]
+
+
+def attribute_bounds(variable: cp.Variable) -> list[tuple[float, Numbers]]:
     """Pairs (side, end) that stand for side·(variable − end) ≤ 0."""
     attributes = variable.attributes
-    bounds: list[tuple[float, object]] = [
-        (side, 0.0) for side, names in ((-1.0, ("nonneg", "pos")), (1.0, ("nonpos", "neg")))
-        if any(attributes[name] for name in names)
-    ]  # fmt: skip
+    bounds: list[tuple[float, Numbers]] = []
+    if attributes["nonneg"] or attributes["pos"]:
+        bounds.append((-1.0, 0.0))
+    if attributes["nonpos"] or attributes["neg"]:
+        bounds.append((1.0, 0.0))
     for side, end in zip((-1.0, 1.0), attributes["bounds"] or (), strict=False):
-        end = end.value if isinstance(end, cp.Expression) else end
+        end = dense(end.value if isinstance(end, cp.Expression) else end)
         bounds.append((side, np.broadcast_to(end, variable.shape).ravel(order="F").astype(float)))
     return bounds

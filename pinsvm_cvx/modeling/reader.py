@@ -1,4 +1,11 @@
-"""Reading a declared problem into the short form, and carrying a solution of that form back."""
+"""Reading a declared problem into the short form.
+
+1. `Terms` writes the problem as a sum of convex functions of affine maps, without its slacks.
+2. `Table` joins the terms that share an affine map into rows, each with one loss.
+3. The objective's linear part in the values of f becomes a part of those rows.
+4. The rows are stacked, and sorted by their loss.
+5. `Columns` sorts the unknowns into w and z, and builds their matrices.
+"""
 
 from __future__ import annotations
 
@@ -37,6 +44,8 @@ from pinsvm_cvx.modeling.statement import Part
 from pinsvm_cvx.modeling.terms import Terms
 from pinsvm_cvx.reporting.errors import DeclarationError
 
+_LARGEST_WEIGHT = 1e150  # its square must not overflow
+
 
 @dataclass(eq=False)
 class Reading:
@@ -73,42 +82,45 @@ def _read(part: Part) -> Reading:
     table = Table(part.sample, terms.terms)
     linear = _Linear(terms)
     t = [linear.taken_by(block) for block in table.blocks]
-    unfolded = [_folded(table, block, own) for block, own in zip(table.blocks, t, strict=True)]
+    t_left = [_fold_into_losses(table, block, own) for block, own in zip(table.blocks, t, strict=True)]
     if extra := linear.row_for_the_rest(table.kind_of(loss_of(U))):
         table.blocks.append(extra)
-        t, unfolded = [*t, 0.0], [*unfolded, 0.0]
+        t.append(0.0)
+        t_left.append(0.0)
     if not table.blocks:
         raise Unreadable
 
     sizes = [block.base.n for block in table.blocks]
-    rows, unfolded = _stacked(table.blocks), _joined_numbers(unfolded, sizes)
-    constant = linear.constant + table.constant + _unify(rows, table.losses)
+    rows, t_left = _stacked(table.blocks), _concatenated(t_left, sizes)
+    constant = linear.constant + table.constant + _merge_proportional_losses(rows, table.losses)
     order = _order(rows)
-    rows, unfolded = rows.some(order), take(unfolded, order)
+    rows, t_left = rows.some(order), take(t_left, order)
+
+    # The form has u = e − y∘(…), so y is minus the sign of alpha, and the size of alpha goes into the matrices.
     n, size = rows.base.n, compact(abs(rows.alpha))
     y = np.copysign(1.0, -rows.alpha) if varies(rows.alpha) else np.full(n, -np.sign(rows.alpha))
     columns = Columns(part, terms, rows.base.scaled(size), linear.costs, y * rows.beta if varies(rows.beta) else 0.0)
     scale, C = columns.scale, np.broadcast_to(rows.C, n)
-    if not 1e-150 < C.min() / scale <= C.max() / scale < 1e150:
+    if not 1 / _LARGEST_WEIGHT < C.min() / scale <= C.max() / scale < _LARGEST_WEIGHT:
         raise DeclarationError("C times the sample and class weights must lie between 1e-150 and 1e150.")
     if not (np.isfinite(rows.beta).all() and np.isfinite(size).all() and abs(constant) < inf):
         raise DeclarationError("The problem holds a number that is not finite.")
 
     groups = [(at, table.losses[kind].function) for at, kind in _runs(rows.kind, n)]
     form = Form(
-        columns.space,
-        y,
-        rows.C if scale == 1 and varies(rows.C) else C / scale,
-        Losses(tuple((at, L.convex if isinstance(L, Difference) else L) for at, L in groups)),
-        rows.beta - y * columns.offsets if varies(columns.offsets) else compact(rows.beta),
-        columns.c,
-        columns.D,
-        np.broadcast_to(unfolded, n) / scale if any_of(unfolded) else 0.0,
-        constant / scale,
-        part.sense * scale,
-        tuple((at, L.subtracted) for at, L in groups if isinstance(L, Difference)),
+        space=columns.space,
+        y=y,
+        C=rows.C if scale == 1 and varies(rows.C) else C / scale,
+        L=Losses(tuple((at, L.convex if isinstance(L, Difference) else L) for at, L in groups)),
+        e=rows.beta - y * columns.offsets if varies(columns.offsets) else compact(rows.beta),
+        c=columns.c,
+        D=columns.D,
+        t=np.broadcast_to(t_left, n) / scale if any_of(t_left) else 0.0,
+        constant=constant / scale,
+        scale=part.sense * scale,
+        subtracted=tuple((at, L.subtracted) for at, L in groups if isinstance(L, Difference)),
     )
-    multipliers = Multipliers(part, table.placements, sizes, order, _joined_numbers(t, sizes), terms.linear)
+    multipliers = Multipliers(part, table.placements, sizes, order, _concatenated(t, sizes), terms.linear)
     first = table.placements[0] if table.placements and not varies(table.placements[0].a) else None
     loss = scaled(first.term.loss, 1.0, first.a, first.b) if first else None
     return Reading(form, columns, terms.parser.definitions, terms.slacks, multipliers, loss)
@@ -123,9 +135,11 @@ class _Linear:
 
     def taken_by(self, block: Rows) -> Numbers:
         """The t for which Σ t_r u_r carries the cost of the function's values in these rows."""
-        if not (found := block.function_values()) or found[0] not in self.costs or not found[1].is_one_to_one:
+        if not (found := block.function_values()):
             return 0.0
         x, A = found
+        if x not in self.costs or not A.is_one_to_one:
+            return 0.0
         taken = compact(np.broadcast_to(self.costs[x], x.size)[A.numbered()])
         for other, B in block.base.blocks.items():
             left = self.costs.get(other, 0.0) - adjoint(B, taken)
@@ -134,19 +148,23 @@ class _Linear:
         t = taken / block.alpha
         moved = np.broadcast_to(t * block.beta, block.base.n)
         self.constant -= moved.sum()
-        self.constant *= abs(self.constant) > ROUND_OFF * np.abs(moved).sum()
+        if abs(self.constant) <= ROUND_OFF * np.abs(moved).sum():
+            self.constant = 0.0
         return t
 
     def row_for_the_rest(self, kind: int) -> Rows | None:
         """One row, with the loss L(u) = u, for the cost of functions' values and penalised variables that is left."""
-        rest = [x for x in self.costs if x in self.penalised or (x.function and x.variable is None)]
+        rest = [x for x in self.costs if x in self.penalised or x.is_function_values]
         costs = {x: self.costs.pop(x) for x in rest}
         blocks = {x: matrix(np.broadcast_to(cost, (1, x.size))) for x, cost in costs.items() if any_of(cost)}
         return Rows(Affine(1, blocks), 1.0, 0.0, 1.0, kind) if blocks else None
 
 
-def _folded(table: Table, block: Rows, t: Numbers) -> Numbers:
-    """Make t·u a part of the losses, unless that would tell rows apart. Gives the t that is left."""
+def _fold_into_losses(table: Table, block: Rows, t: Numbers) -> Numbers:
+    """Make t·u a part of the losses, unless that would split the rows into more kinds. Gives the t that is left.
+
+    Two kinds are always allowed, since the two classes often have two.
+    """
     if not any_of(t):
         return 0.0
     found, before = kinds([block.kind, t / block.C], [None, None]), len(np.unique(block.kind))
@@ -155,19 +173,20 @@ def _folded(table: Table, block: Rows, t: Numbers) -> Numbers:
     kind = np.zeros(block.base.n, np.int16)
     for rows, (old, slope) in found:
         loss = table.losses[int(old)]
-        new = table.kind_of(joined(loss, loss_of(U), False, 1.0, slope, 0.0) if slope else loss)
+        new = table.kind_of(joined(loss, loss_of(U), is_constraint=False, ratio=1.0, a=slope, b=0.0) if slope else loss)
         kind[slice(None) if rows is None else rows] = new
     block.kind = kind
     return 0.0
 
 
-def _joined_numbers(columns: list[Numbers], sizes: list[int]) -> Numbers:
+def _concatenated(columns: list[Numbers], sizes: list[int]) -> Numbers:
     if len(columns) == 1:
         return columns[0]
     return np.concatenate([np.broadcast_to(column, n) for column, n in zip(columns, sizes, strict=True)])
 
 
 def _stacked(blocks: list[Rows]) -> Rows:
+    """The blocks as one. A matrix stays a `Selection` where it can."""
     if len(blocks) == 1:
         return replace(blocks[0])
     sizes, stacks = [block.base.n for block in blocks], {}
@@ -177,17 +196,17 @@ def _stacked(blocks: list[Rows]) -> Rows:
             for block, n in zip(blocks, sizes, strict=True)
         ]
         if all(isinstance(part, Selection) for part in parts):
-            factor = compact(_joined_numbers([part.factor for part in parts], sizes))
+            factor = compact(_concatenated([part.factor for part in parts], sizes))
             numbers = np.concatenate([part.numbered() for part in parts]) if x.size > 1 else None
             stack = Selection((sum(sizes), x.size), numbers, factor)
             stacks[x] = stack if all_of(factor) else matrix(stack)
         else:
             stacks[x] = simplest(sparse.vstack([matrix(part) for part in parts], format="csr"))
     columns = ([getattr(block, name) for block in blocks] for name in ("alpha", "beta", "C", "kind"))
-    return Rows(Affine(sum(sizes), stacks), *(_joined_numbers(column, sizes) for column in columns))
+    return Rows(Affine(sum(sizes), stacks), *(_concatenated(column, sizes) for column in columns))
 
 
-def _unify(rows: Rows, losses: list[Loss]) -> float:
+def _merge_proportional_losses(rows: Rows, losses: list[Loss]) -> float:
     """Give one kind to the rows whose losses differ by a factor and a constant. Returns the constants' total."""
     if not varies(rows.kind):
         return 0.0
@@ -216,6 +235,7 @@ def _order(rows: Rows) -> Array | None:
 
 
 def _runs(kind: Numbers, n: int) -> list[tuple[slice, int]]:
+    """Each run of rows of one kind, with that kind."""
     if not varies(kind):
         return [(slice(None), int(kind))]
     starts = [0, *(np.flatnonzero(np.diff(kind)) + 1).tolist(), n]

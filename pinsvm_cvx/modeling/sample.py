@@ -69,5 +69,5 @@ class Sample:
 
     @property
     def unit(self) -> float:
-        """The natural size of f."""
+        """The natural size of f: the range of the targets, or else their size, or else 1."""
         return float(np.ptp(self.targets)) or float(np.max(np.abs(self.targets))) or 1.0

@@ -82,7 +82,7 @@ class Statement:
 
     @property
     def may_hold_rows(self) -> bool:
-        """Whether the rule may have kept arrays that the declaration was given."""
+        """Whether the rule may have kept arrays that the declaration was given, which the caller could later change."""
         if isinstance(self.rule, Function):
             return False
         cells = getattr(self.rule, "__closure__", None)
@@ -120,8 +120,11 @@ class Statement:
         whole, used = self.whole, {variable.id: variable for variable in problem.variables()}
         for function in self.H.functions:
             function.calls = [call for call in function.calls if call[0].id in used]
-            if [used.pop(variable.id) for variable in function.variables if variable.id in used]:
+            own = [variable.id for variable in function.variables if variable.id in used]
+            if own:
                 whole.functions.append(function)
+            for key in own:
+                del used[key]
         whole.variables = list(used.values())
         if not whole.functions and not whole.variables:
             raise DeclarationError(f"The problem of {self.name} has no variables.")
@@ -168,6 +171,7 @@ class Statement:
                     )
 
     def _not_convex(self, root: Node, otherwise: str) -> DeclarationError:
+        """An error that names the smallest expression at fault, or else says `otherwise` of the root."""
         for node in nodes(root):
             if isinstance(node, cp.Expression) and not node.is_dcp() and all(arg.is_dcp() for arg in node.args):
                 root, otherwise = node, "is neither convex nor concave by cvxpy's rules"
@@ -179,7 +183,7 @@ class Statement:
         whole, rule = self.whole, self.rule
         solved = {variable.id for variable in whole.variables}
         solved |= {variable.id for function in whole.functions for variable in function.variables}
-        rows = whole.sample.X[: 3 + (whole.sample.rule_columns == 3)]  # so that a transposed rule shows
+        rows = whole.sample.X[: 4 if whole.sample.rule_columns == 3 else 3]  # not square, so a transposed rule shows
         if isinstance(rule, Function):
             functions, variables, shape = [rule], [], (rows.shape[0],)
         elif callable(rule):
@@ -205,7 +209,8 @@ class Statement:
                 f"The rule of {self.name} must give each row {wanted}. For {n} rows its shape is {shape}."
             )
         unsolved = [function.name for function in functions if function not in whole.functions or not function.calls]
-        if unsolved := unsolved + [variable.name() for variable in variables if variable.id not in solved]:
+        unsolved += [variable.name() for variable in variables if variable.id not in solved]
+        if unsolved:
             raise DeclarationError(f"The rule of {self.name} uses {unsolved[0]}, which its problem does not solve for.")
 
     def parts(self) -> list[Part]:
@@ -213,22 +218,31 @@ class Statement:
         whole = self.whole
         if len(whole.functions) < 2:
             return [whole]
-        part_of: dict[int, set[int]] = {}
+        connected: dict[int, set[int]] = {}  # for each variable's id, the ids of all those in its part
 
         def join(variables: list[cp.Variable]) -> None:
-            joined = set().union(*(part_of.get(variable.id, {variable.id}) for variable in variables))
-            part_of.update(dict.fromkeys(joined, joined))
+            joined = set().union(*(connected.get(variable.id, {variable.id}) for variable in variables))
+            connected.update(dict.fromkeys(joined, joined))
 
-        items: list[tuple[str, Any, list[cp.Variable]]] = [("functions", f, f.variables) for f in whole.functions]
-        items += [("variables", variable, [variable]) for variable in whole.variables]
-        items += [("terms", term, term[1].variables()) for term in whole.terms]
-        items += [("constraints", named, named[1].variables()) for named in whole.constraints]
-        for _, _, variables in items:
-            join(variables)
+        for f in whole.functions:
+            join(f.variables)
+        for _, node in (*whole.terms, *whole.constraints):
+            join(node.variables())
         parts: dict[int, Part] = {}
-        for kind, item, variables in items:  # a constant goes with the first function
-            key = min(part_of[(variables or items[0][2])[0].id])
-            getattr(parts.setdefault(key, Part(whole.sample, whole.sense)), kind).append(item)
+
+        def part_with(variables: list[cp.Variable]) -> Part:
+            first = variables[0] if variables else whole.functions[0].w  # a constant goes with the first function
+            key = min(connected.get(first.id, {first.id}))
+            return parts.setdefault(key, Part(whole.sample, whole.sense))
+
+        for f in whole.functions:
+            part_with(f.variables).functions.append(f)
+        for variable in whole.variables:
+            part_with([variable]).variables.append(variable)
+        for weight, term in whole.terms:
+            part_with(term.variables()).terms.append((weight, term))
+        for name, constraint in whole.constraints:
+            part_with(constraint.variables()).constraints.append((name, constraint))
         return list(parts.values())
 
 

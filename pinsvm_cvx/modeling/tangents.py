@@ -11,13 +11,16 @@ from pinsvm_cvx.losses.formulas.convexity import difference_of
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.modeling.expressions import Evaluator
 
+_FLOOR_SHARE = 1e-3  # of a loss's own scale, which gives it a size where it is zero on every row
+
 
 class TangentBound:
     """For a loss L − H: L less the tangent of H at `anchor`. It lies above the loss, and touches it there."""
 
     def __init__(self, node: LossAtom, anchor: Array) -> None:
         function = node.loss.function
-        self.node, self.parts = node, function if isinstance(function, Difference) else difference_of(function.curve)
+        self.node = node
+        self.parts = function if isinstance(function, Difference) else difference_of(function.curve)
         self.anchor = np.clip(anchor, *node.loss.domain).reshape(node.shape)
         self.slopes = np.clip(0.0, *self.parts.subtracted.subgradient(self.anchor))
 
@@ -33,4 +36,4 @@ class TangentBound:
         """How far the bound lies above the loss at that u, relative to the loss's size."""
         u, H, loss = self.argument(), self.parts.subtracted, self.node.loss
         above = H(u) - H(self.anchor) - self.slopes * (u - self.anchor)
-        return max(0.0, float(np.mean(above) / (np.abs(loss(u)).mean() + 1e-3 * loss.function.curve.scale)))
+        return max(0.0, float(np.mean(above) / (np.abs(loss(u)).mean() + _FLOOR_SHARE * loss.function.curve.scale)))

@@ -9,19 +9,16 @@ import cvxpy as cp
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.loss import Loss
 from pinsvm_cvx.losses.trees.expression import Node
-from pinsvm_cvx.modeling.affine import (
-    Affine,
-    Numbers,
-    take,
-)
-from pinsvm_cvx.modeling.formulas import (
-    Formula,
-)
+from pinsvm_cvx.modeling.affine import Affine, Numbers, take
+from pinsvm_cvx.modeling.formulas import Formula
 
 
 @dataclass(eq=False)
 class Source:
-    """The entries of a constraint that a term's rows come from. Its multiplier is `factor` times theirs."""
+    """The entries of a declared constraint that a term's rows come from.
+
+    The constraint's multiplier is `factor` times that of the rows. A variable's attribute has no `name`.
+    """
 
     name: str | None
     entries: Array | None = None
@@ -36,8 +33,16 @@ class Source:
 class Term:
     """Σ_r weight_r·loss(u_r). A constraint has no weight: its loss is an indicator.
 
-    If constraints gave the term, then for the maximum ξ of the `bounds` it is ξ to the `power`; or, without a
-    weight, it holds ξ below a constant, as the constraint `cap` may have asked.
+    The other fields lead back to the multipliers of declared constraints.
+
+    Attributes
+    ----------
+    bounds
+        The constraints that the term came from, each as a tree in u. Call their maximum ξ.
+    power
+        With a weight, the loss is ξ to this power.
+    cap
+        Without a weight, the term holds ξ below a constant. This is the upper bound on a slack that asked for that.
     """
 
     loss: Loss
@@ -50,7 +55,7 @@ class Term:
 
 @dataclass(eq=False)
 class Bound:
-    """formula ≤ 0."""
+    """formula ≤ 0. `constraint` is the declared one, if the formula has its entries one for one."""
 
     source: Source
     formula: Formula

@@ -20,7 +20,6 @@ from pinsvm_cvx.modeling.affine import (
     adjoint,
     all_of,
     any_of,
-    linear_maps,
     matrix,
     plus,
     take,
@@ -28,15 +27,8 @@ from pinsvm_cvx.modeling.affine import (
     varies,
 )
 from pinsvm_cvx.modeling.expressions import constant, summands
-from pinsvm_cvx.modeling.formulas import (
-    Call,
-    Formula,
-    at_most_zero,
-    compact,
-    in_one_variable,
-    indicator,
-    loss_of,
-)
+from pinsvm_cvx.modeling.formulas import Call, Formula, at_most_zero, compact, in_one_variable, indicator, loss_of
+from pinsvm_cvx.modeling.linear_atoms import linear_maps
 from pinsvm_cvx.modeling.norms import is_square, stacked
 from pinsvm_cvx.modeling.parsing import Parser, attribute_bounds
 from pinsvm_cvx.modeling.slacks import Slack, eliminated
@@ -46,6 +38,7 @@ from pinsvm_cvx.runtime.arrays import dense
 from pinsvm_cvx.runtime.cvxpy_internals import AddExpression, Pnorm, Promote, QuadForm
 
 _SQUARE = Node("power", (U,), 2.0)
+_MEAN_ROUND_OFF = 1e-12  # relative; weights that are meant to add up to 1 do so only to this
 
 
 class Terms:
@@ -58,7 +51,7 @@ class Terms:
         self.ridge: dict[Unknown, Numbers] = defaultdict(float)
         self.constant = 0.0
         self.slacks: list[Slack] = []
-        self._walls: list[Term] = []
+        self._constraints: list[Term] = []
 
         equalities = [(name, c) for name, c in part.constraints if isinstance(c, Equality | Zero)]
         remaining = [(name, c) for name, c in equalities if not self._defines(name, c)]
@@ -66,7 +59,7 @@ class Terms:
             self._add(term, weight)
         inequalities = [self._inequality(name, c) for name, c in part.constraints if not isinstance(c, Equality | Zero)]
         for name, constraint in remaining:
-            self._walls.append(Term(indicator(0.0, 0.0), self._shifted(name, constraint), None))
+            self._constraints.append(Term(indicator(0.0, 0.0), self._shifted(name, constraint), None))
         for variable in part.variables:
             own = self.parser.itself(self.parser.unknowns[variable.id])
             for side, end in attribute_bounds(variable):
@@ -77,9 +70,9 @@ class Terms:
             inequalities = self._without_slack(self.parser.unknowns[variable.id], inequalities)
         for inequality in inequalities:
             for rows, u, (tree,) in in_one_variable([inequality.formula]):
-                self._walls.append(Term(at_most_zero(tree), u, None, [(inequality.source.rows(rows), tree)]))
+                self._constraints.append(Term(at_most_zero(tree), u, None, [(inequality.source.rows(rows), tree)]))
         self._keep_whole_ridges()
-        self.terms += self._walls  # last, so that a row has its weight before a constraint joins it
+        self.terms += self._constraints  # last, so that a row has its weight before a constraint joins it
 
     def _shifted(self, name: str, equality: cp.Constraint) -> Affine:
         """The side of an equality that is zero, with the unknown by which its multiplier is found."""
@@ -126,9 +119,8 @@ class Terms:
         elif is_square(atom) and not varies(weight := compact(weight)):
             self._add_norm_squared(atom.args[0], weight)
         elif is_square(atom):
-            self._add_squares(
-                self._about_a_free_mean(atom.args[0], weight) or self.parser.formula(atom.args[0]), weight
-            )
+            squared = self._about_a_free_mean(atom.args[0], weight) or self.parser.formula(atom.args[0])
+            self._add_squares(squared, weight)
         elif isinstance(atom, QuadForm) and atom.args[1].is_constant():
             root = pivoted_cholesky(weight * dense(atom.args[1].value))[0]
             self._add_squares(Formula(self.parser.affine(atom.args[0]).mapped(root.T)), 1.0)
@@ -151,23 +143,22 @@ class Terms:
         if not isinstance(deviations, AddExpression) or not deviations.is_affine():
             return None
         means = [arg for arg in deviations.args if isinstance(arg, Promote) and not arg.is_constant()]
-        if len(means) != 1 or len(deviations.args) < 2:
+        if len(means) != 1 or len(deviations.args) == 1:
             return None
         others = [self.parser.affine(arg) for arg in deviations.args if arg is not means[0]]
         v, n = sum(others[1:], others[0]), deviations.size
         subtracted = self.parser.affine(means[0].args[0])
         weight = np.broadcast_to(weight, (1, n))
-        error = subtracted + v.mapped(weight / (weight.sum() or 1.0))
-        sizes = [
-            (abs(matrix(A)).sum(), abs(matrix(subtracted.blocks.get(x, A))).sum()) for x, A in error.blocks.items()
-        ]
-        if any(left > 1e-12 * whole for left, whole in sizes) or any_of(
-            abs(error.offset) > 1e-12 * abs(subtracted.offset)
-        ):
+        error = subtracted + v.mapped(weight / (weight.sum() or 1.0))  # zero if it is the mean with these weights
+        for x, A in error.blocks.items():
+            if abs(matrix(A)).sum() > _MEAN_ROUND_OFF * abs(matrix(subtracted.blocks.get(x, A))).sum():
+                return None
+        if any_of(abs(error.offset) > _MEAN_ROUND_OFF * abs(subtracted.offset)):
             return None
         return Formula(v + Affine(n, {self.parser.unknown(1): Selection((n, 1), None, -1.0)}))
 
     def _add_squares(self, formula: Formula, weight: Numbers) -> None:
+        """Add Σ weight·formula². Squares of a variable's own entries are a ridge, and any others are rows."""
         v = formula.affine
         if not formula.calls and len(v.blocks) == 1 and not any_of(v.offset):
             ((x, A),) = v.blocks.items()
@@ -193,16 +184,17 @@ class Terms:
     def _without_slack(self, x: Unknown, inequalities: list[Bound]) -> list[Bound]:
         """If x is a slack, put the maximum of its lower bounds in its place. Gives the inequalities that are left."""
         own = [i for i in inequalities if any(x in leaf.blocks for leaf in i.formula.leaves())]
-        if x in self.parser.definitions or any(x in term.u.blocks for term in (*self.terms, *self._walls)):
+        if x in self.parser.definitions or any(x in term.u.blocks for term in (*self.terms, *self._constraints)):
             return inequalities
         try:
             terms, slack = eliminated(x, own, self.linear.get(x, 0.0), self.ridge.get(x, 0.0))
         except Unreadable:  # it stays, as one of the free variables
             return inequalities
         for term in terms:
-            (self._walls if term.weight is None else self.terms).append(term)
+            (self._constraints if term.weight is None else self.terms).append(term)
         self.slacks.append(slack)
-        self.linear.pop(x, None), self.ridge.pop(x, None)
+        self.linear.pop(x, None)
+        self.ridge.pop(x, None)
         return [inequality for inequality in inequalities if inequality not in own]
 
     def _keep_whole_ridges(self) -> None:
@@ -215,8 +207,9 @@ class Terms:
 
 
 def _finite(inequality: Bound) -> Bound | None:
-    """Without the rows whose bound is infinite."""
-    if all_of(binds := inequality.formula.affine.offset > -inf):
+    """The inequality without the rows whose bound is infinite; None if no row is left."""
+    is_finite = inequality.formula.affine.offset > -inf
+    if all_of(is_finite):
         return inequality
-    rows = np.flatnonzero(binds)
+    rows = np.flatnonzero(is_finite)
     return Bound(inequality.source.rows(rows), inequality.formula.rows(rows), None) if len(rows) else None

@@ -25,8 +25,9 @@ from pinsvm_cvx.duality.symbolic.recognition import Recogniser, literal
 from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.losses.atom import LossAtom
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.modeling.affine import Selection, broadcast, linear_maps, matrix, reduced_entries
+from pinsvm_cvx.modeling.affine import Selection, matrix
 from pinsvm_cvx.modeling.expressions import Node, constant
+from pinsvm_cvx.modeling.linear_atoms import broadcast, linear_maps, reduced_entries
 from pinsvm_cvx.modeling.norms import STACKS
 from pinsvm_cvx.modeling.parsing import attribute_bounds
 from pinsvm_cvx.runtime.arrays import dense
