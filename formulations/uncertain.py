@@ -34,7 +34,7 @@ def TotalSVC(H, X, y, bound=1.0, delta=0.1, loss=HINGE, *, sample_weight, uncert
     delta : float
         Each δ_i, which is not negative. ``fit(X, y, uncertainty=...)`` multiplies it by a factor for each row.
     loss : Loss
-        L, the hinge by default. It must be convex.
+        L, the hinge by default.
     """
     bound, radii, loss = number("bound", bound, above=0), _radii(delta, uncertainty), checked_loss(loss)
     f = H.function("f")

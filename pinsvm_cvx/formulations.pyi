@@ -646,7 +646,7 @@ class TotalSVC(Classifier):
     delta : float
         Each δ_i, which is not negative. ``fit(X, y, uncertainty=...)`` multiplies it by a factor for each row.
     loss : Loss
-        L, the hinge by default. It must be convex.
+        L, the hinge by default.
     """
     def __init__(
         self, bound: float = 1.0, delta: float = 0.1, loss: Loss = ..., *, kernel: str | Callable[..., Any] = 'rbf',

@@ -384,3 +384,27 @@ def test_a_command_line_gives_a_formula():
 def test_a_parameter_named_e_does_not_change_the_constant_e_of_another_term():
     loss = formula("e*u^2") + formula("max(0, u - e)", e=0.5)
     assert_allclose(float(loss.symbolic().subs(u_symbol, 2)), 4 * np.e + 1.5)
+
+
+def test_a_limit_is_found_at_a_break_that_is_not_a_float():
+    assert_allclose(formula("(u^2 - 2)^2*log(abs(u^2 - 2))")([np.sqrt(2), 2]), [0, 4 * np.log(2)], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("text", "low", "high"), [("1 - exp(-((u - 500)/0.01)^2)", 499.9, 500.1), ("sin(u)", -9, 9)], ids=["narrow", "wavy"]
+)
+def test_the_convex_part_curves_at_least_as_much_as_the_loss(text, low, high):
+    loss, u = formula(text), np.linspace(low, high, 999)
+    assert np.all(loss.function.convex.curvature(u) >= loss.curvature(u))
+
+
+def test_a_bend_that_is_narrower_than_round_off_is_not_taken_for_convex():
+    assert not formula("u^2 - 0.1*log(cosh(1e17*(u - 3.3)))/1e17").is_convex
+
+
+def test_squares_that_cancel_but_for_round_off_leave_straight_pieces():
+    assert_allclose(formula("(u + 1)^2 - 100*(0.1*u + 1)^2 + |u|").slopes, (-19, -17))
+
+
+def test_the_root_of_an_even_power_can_be_stated_in_cvxpy():
+    assert formula("(u^4)^0.3")(cp.Variable(2)).is_convex()

@@ -35,7 +35,7 @@ class SlopeGraph:
         self.L, kinks = L, L.curve.kinks
         low, high = L.searched
         corners = np.r_[kinks, low, high]
-        beside = np.outer(kinks, [1 - 16 * EPS, 1 + 16 * EPS]).ravel()  # the kinks are rounded
+        beside = np.outer(kinks, [1 - 16 * EPS, 1 + 16 * EPS]).ravel()  # a kink is rounded; these pin it down
         points = np.r_[grid(*L.domain, kinks[:_MOST_CENTRES].tolist()), _FAR_POINTS, -_FAR_POINTS, beside]
         plain = np.setdiff1d(np.clip(points, low, high), corners)
         u = np.r_[plain, corners, corners]

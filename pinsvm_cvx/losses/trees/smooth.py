@@ -302,7 +302,7 @@ def evaluate(node: Node, u: Array, scale: float, side: int = 1, accuracy: float 
         points, places = np.unique(u[doubtful], return_inverse=True)
         with _PRECISION_LOCK:
             again = np.array([_limit(node, float(x), scale, side) for x in points])[places]
-        rough = values[doubtful]  # it is kept where mpmath fails, if it has some digits
+        rough = values[doubtful]  # where mpmath fails, as it does on an opaque node, a value with some digits is kept
         kept = np.isnan(again) & (is_accurate(rough, errors[doubtful], scale, _LEAST_ACCURACY) | np.isinf(rough))
         values[doubtful] = np.where(kept, rough, again)
         errors[doubtful] = np.where(kept, errors[doubtful], EPS * np.maximum(np.abs(again), EPS * scale))
