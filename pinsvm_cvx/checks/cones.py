@@ -11,7 +11,7 @@ from pinsvm_cvx.checks.tape import Step, Tape
 from pinsvm_cvx.losses.convex.bisection import bisect
 from pinsvm_cvx.losses.function import Array
 
-_LINEAR = {"Equality": 1, "Zero": 1, "Inequality": 1, "NonPos": 1, "NonNeg": -1}  # the sign of the term in ℓ
+_LINEAR = {"Equality": 1, "Zero": 1, "Inequality": 1, "NonPos": 1, "NonNeg": -1}  # their signs in the Lagrangian
 _CONES = ("SOC", "RSOC", "PSD", "ExpCone", "PowCone3D", "PowConeND")
 
 
@@ -48,10 +48,11 @@ class Condition:
         self.multipliers = [] if any(dual is None for dual in duals) else [flat(dual) for dual in duals]
 
     def seeds(self) -> list[tuple[Step, Array]]:
-        pairs = zip(self.steps, self.multipliers, strict=True)
+        """Each of its expressions with its coefficient in the Lagrangian."""
+        multipliers = self.multipliers
         if self.kind in _LINEAR and not self.steps[0].expression.is_affine():
-            pairs = zip(self.steps, [np.maximum(self.multipliers[0], 0)], strict=True)  # keeps ℓ convex
-        return [(step, self.sign * multiplier) for step, multiplier in pairs]
+            multipliers = [np.maximum(multipliers[0], 0)]  # so that the Lagrangian stays convex
+        return [(step, self.sign * multiplier) for step, multiplier in zip(self.steps, multipliers, strict=True)]
 
     def primal_violation(self) -> float:
         values, sizes = [step.value for step in self.steps], [step.size for step in self.steps]

@@ -19,6 +19,10 @@ from pinsvm_cvx.losses.convex.plq import PLQ
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.printing.definitions import describe
 
+_NONZERO = 10 * SOLVER_ERROR  # a multiplier or a slack above this is not the solver's error
+_BINDING_SHARE = 1e-5  # of a problem's largest multiplier: a smaller one does not count as binding
+_MET_SHARE = 1e-6  # of a variable's or an atom's largest entry: a smaller slack counts as zero
+
 
 class Part(NamedTuple):
     """An inequality, or a piece of a piecewise atom, in one solved problem.
@@ -53,7 +57,8 @@ class Coverage:
         for role, problem in zip(("primal", "dual") if self.is_sweep else ("primal",), case.problems, strict=False):
             if problem.status in cp.settings.SOLUTION_PRESENT:
                 for part in (*_inequalities(problem), *(_atom_pieces(problem) if self.is_sweep else ())):
-                    parts.append((name := f"{part.name} of the {role}", part.is_reached))
+                    name = f"{part.name} of the {role}"
+                    parts.append((name, part.is_reached))
                     if role == "primal":
                         self.of_primal[name] = part
         for name, is_reached in parts:
@@ -74,7 +79,7 @@ class Coverage:
             return
         function = (self.loss if isinstance(self.loss, Loss) else call(self.loss, parameters=case.parameters)).function
         if isinstance(function, PLQ):
-            pieces, missed = function.pieces(), function.unreached(_deficits(case))
+            pieces, missed = function.pieces(), function.unreached(_margin_deficits(case))
             for k, piece in enumerate(pieces):
                 name = f"piece {k + 1} of {len(pieces)} of the loss, {describe(piece)}"
                 yield self.pieces.setdefault((len(pieces), k), name), piece not in missed
@@ -92,7 +97,7 @@ def _inequalities(problem: cp.Problem) -> Iterator[Part]:
     scale = max(filter(isfinite, largest), default=0.0)
     for k, (constraint, multiplier) in enumerate(zip(problem.constraints, largest, strict=True)):
         if not isinstance(constraint, cp.constraints.Equality | cp.Zero):
-            binds = bool(multiplier > max(1e-5 * scale, 10 * SOLVER_ERROR))
+            binds = bool(multiplier > max(_BINDING_SHARE * scale, _NONZERO))
             yield Part(f"constraint {k}", binds, partial(_is_loose_at_zero, constraint))
     for k, variable in enumerate(problem.variables()):
         value = flat(value_of(variable))
@@ -135,7 +140,7 @@ def _distances(atom: cp.Expression) -> list[cp.Expression]:
 
 
 def _is_met(slack: Array, value: Array) -> bool:
-    return bool(slack.min() <= max(1e-6 * np.abs(value).max(), 10 * SOLVER_ERROR))
+    return bool(slack.min() <= max(_MET_SHARE * np.abs(value).max(), _NONZERO))
 
 
 def _is_loose_at_zero(constraint: cp.Constraint) -> bool:
@@ -150,7 +155,7 @@ def _is_positive_at_zero(expression: cp.Expression) -> bool:
         return bool(np.all(flat(value_of(expression.tree_copy(zeros))) > 0))
 
 
-def _deficits(case: Case) -> Array:
+def _margin_deficits(case: Case) -> Array:
     """u = 1 − y·f at the primal's solution."""
     variables = {variable.name(): variable.value for variable in case.problems[0].variables()}
     if "u" in variables:

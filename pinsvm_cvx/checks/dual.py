@@ -58,13 +58,12 @@ class DualReport(Report):
     def table(self) -> Table:
         """The verdict as the table that is printed. It also has `to_markdown` and `to_latex`."""
         case = self.case
-        agreement = (
-            "The optimal values agree on this one instance" if case.y is None else "The dual agrees with the primal"
-        )
-        title = f"{agreement}." if self.ok else f"The dual does not pass: {self.verdict}."
-        which = (
-            "the instance" if case.y is None else f"{'smallest failing' if case.failed else 'worst'}: {case.setting}"
-        )
+        if case.y is None:
+            agreement, which = "The optimal values agree on this one instance.", "the instance"
+        else:
+            agreement = "The dual agrees with the primal."
+            which = f"{'smallest failing' if case.failed else 'worst'}: {case.setting}"
+        title = agreement if self.ok else f"The dual does not pass: {self.verdict}."
         row = (which, f"{case.primal:.8g}", f"{case.dual:.8g}", f"{case.offset:.3g}")
         untested = [f"Untested, since no point reached it: {part}." for part in self.unreached]
         return table(("case", "primal", "dual", "dual − primal"), [row], title, [*self.notes, *untested])
@@ -129,7 +128,8 @@ def check_dual(
     if callable(primal):
         sweep = Sweep((primal, dual), Settings((primal, dual), parameters or {}), tol, solver)
         sweep.run(None if data is None else given_data(data), coverage, seed)
-        cases, (verdict, case, notes) = sweep.cases, _judge_sweep(sweep)
+        cases = sweep.cases
+        verdict, case, notes = _judge_sweep(sweep)
         if verdict == AGREE and coverage.misses_a_threshold():
             if data is None:
                 verdict, notes = "untested", [_UNTESTED, *notes]
@@ -138,7 +138,8 @@ def check_dual(
     elif parameters is not None or data is not None:
         raise TypeError("To sweep parameters or data, give functions that build the problems from (X, y).")
     else:
-        cases = [case := compare(primal, dual, tol, solver)]
+        case = compare(primal, dual, tol, solver)
+        cases = [case]
         coverage.add(case)
         verdict, notes = case.verdict, [] if case.verdict == AGREE else [case.explanation()]
         if case.failed and (evidence := looks_like_offset(case, tol)):

@@ -134,15 +134,16 @@ def check_kkt(problem: cp.Problem, tol: float = 1e-4) -> KKTReport:
     scale = _objective_scale(tape, goal[0])
     size = scale.size
     seeds = [goal, *(seed for condition in conditions for seed in condition.seeds())]
-    signs = [condition.dual_violation(FLOOR_SHARE * size) for condition in conditions]
+    dual_violations = [condition.dual_violation(FLOOR_SHARE * size) for condition in conditions]
     slack = [ratio(condition.slackness(), size) for condition in conditions]
-    notes += _worst("The multiplier furthest outside its cone is that of constraint", signs, tol)
+    notes += _worst("The multiplier furthest outside its cone is that of constraint", dual_violations, tol)
     notes += _worst("The largest product of multiplier and slack is at constraint", slack, tol)
 
     residual, gap = stationarity.residuals(tape, seeds, scale) if tape.has_gradient else (inf, 0.0)
     # The multiplier of a PSD attribute is chosen after those of the kinks, not together with them.
-    mixed = bool(tape.kinks or tape.domains) and any(map(stationarity.definiteness, tape.variables))
-    if max(residual, gap / size) > tol and (mixed or not (tape.has_gradient and tape.has_every_subgradient)):
+    has_psd_and_kinks = bool(tape.kinks or tape.domains) and any(map(stationarity.definiteness, tape.variables))
+    is_best_choice = tape.has_gradient and tape.has_every_subgradient and not has_psd_and_kinks
+    if max(residual, gap / size) > tol and not is_best_choice:
         residual, gap = stationarity.by_descent(tape, seeds, size), 0.0
         notes.append("Stationarity was measured by minimising the Lagrangian near the point, which took a solve.")
     elif residual > tol:
@@ -151,7 +152,7 @@ def check_kkt(problem: cp.Problem, tol: float = 1e-4) -> KKTReport:
         refined = stationarity.residuals(tape, seeds, scale, refine=True)
         if max(refined[0], sum(slack) + refined[1] / size) <= tol:
             residual, gap = refined
-    dual, complementarity = max(signs, default=0.0), sum(slack) + ratio(gap, size)
+    dual, complementarity = max(dual_violations, default=0.0), sum(slack) + ratio(gap, size)
     return KKTReport(primal, dual, residual, complementarity, tol, tuple(notes), curved=not problem.is_qp())
 
 

@@ -16,6 +16,7 @@ from pinsvm_cvx.runtime.cvxpy_internals import AffAtom
 
 AGREE, NO_OPTIMUM, NOT_SOLVED, OFFSET = "ok", "no optimum", "not solved", "constant offset"
 SOLVER_ERROR = 1e-8  # A solver reports an optimal value of zero as anything up to about this.
+_MOST_PAIRED = 40  # multipliers whose differences are tried too, as λ = α − β needs
 _OPTIONS = {cp.CLARABEL: {"tol_gap_abs": 1e-10}}
 _STRICT_OPTIONS = {cp.CLARABEL: {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}}
 
@@ -86,7 +87,8 @@ def compare(primal: cp.Problem, dual: cp.Problem, tol: float, solver: str, **ins
 def _judge(
     primal: cp.Problem, dual: cp.Problem, tol: float, solver: str, options: dict[str, float]
 ) -> tuple[str, float, float]:
-    (p, p_exact), (d, d_exact) = _solve(primal, "primal", solver, options), _solve(dual, "dual", solver, options)
+    p, p_exact = _solve(primal, "primal", solver, options)
+    d, d_exact = _solve(dual, "dual", solver, options)
     d = -d if is_negated(primal, dual) else d
     sense = 1 if isinstance(primal.objective, cp.Minimize) else -1
     if isclose(p, d, rel_tol=tol, abs_tol=SOLVER_ERROR) or _is_solver_error(p - d, primal, dual):
@@ -156,7 +158,7 @@ def looks_like_offset(case: Case, tol: float) -> str | None:
         if constant and isclose(case.primal, case.dual - constant, rel_tol=tol, abs_tol=SOLVER_ERROR):
             return "the objectives' constant terms account for all of it"
     multipliers = [flat(v.value) for c in primal.constraints for v in c.dual_variables if v.value is not None]
-    multipliers += [a - b for a, b in combinations(multipliers[:40], 2) if a.shape == b.shape]
+    multipliers += [a - b for a, b in combinations(multipliers[:_MOST_PAIRED], 2) if a.shape == b.shape]
     if dual.variables() and all(_is_among(flat(value_of(v)), multipliers) for v in dual.variables()):
         return "the dual's solution is the primal's multipliers, so only its objective is off"
     return None
@@ -172,6 +174,7 @@ def _constant(expression: cp.Expression) -> Any:
 
 
 def _is_among(values: Array, multipliers: list[Array]) -> bool:
+    """Whether the values are one of these vectors, or its negative, to the accuracy of a solver's point."""
     tolerance = 1e-3 * np.abs(values).max() + 1e-6 * max((np.abs(m).max() for m in multipliers), default=0)
     return any(
         np.abs(values - sign * m).max() <= tolerance for m in multipliers if m.shape == values.shape for sign in (1, -1)

@@ -13,6 +13,8 @@ from scipy.special import expit, logit
 from scipy.stats import qmc
 from sklearn.model_selection import ParameterGrid
 
+from pinsvm_cvx.modeling.declaration import taken_by
+
 Setting = dict[str, Any]
 ValueRange = Callable[[float], Any]  # from a position in [0, 1) to a value
 
@@ -22,10 +24,12 @@ _JITTER = 1e-5  # a smaller default is taken for a numerical safeguard, which is
 
 
 def _fractions(low: float = 0.05, high: float = 0.95) -> ValueRange:
+    """Values between 0 and 1, evenly spread in their logits and rounded to three digits."""
     return lambda t: float(f"{expit(logit(low) + t * (logit(high) - logit(low))):.3g}")
 
 
 def _geometric(low: float, high: float, origin: float = 0.0) -> ValueRange:
+    """Values whose distances from the origin are evenly spread in their logarithms, rounded to three digits."""
     return lambda t: float(f"{origin + (low - origin) * ((high - origin) / (low - origin)) ** t:.3g}")
 
 
@@ -63,17 +67,16 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)
 
 
-def _arguments(function: Callable, skip: int = 0) -> tuple[dict[str, Any], bool]:
-    """The default of each named argument, and whether the function takes any other name too."""
+def _arguments(function: Callable) -> tuple[dict[str, Any], bool]:
+    """The default of each argument after X and y, and whether the function takes any other name too."""
     every = list(inspect.signature(function).parameters.values())
     named = [p for p in every if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    return {p.name: p.default for p in named[skip:]}, any(p.kind == p.VAR_KEYWORD for p in every)
+    return {p.name: p.default for p in named[2:]}, any(p.kind == p.VAR_KEYWORD for p in every)
 
 
-def call(function: Callable, *args: Any, parameters: Mapping[str, Any]) -> Any:
+def call(function: Callable, *args: Any, parameters: Setting) -> Any:
     """Call with those of the parameters that the function takes."""
-    taken, takes_any = _arguments(function)
-    return function(*args, **{name: value for name, value in parameters.items() if takes_any or name in taken})
+    return function(*args, **taken_by(function, parameters))
 
 
 class Settings:
@@ -90,7 +93,7 @@ class Settings:
     """
 
     def __init__(self, builders: Sequence[Callable], given: Mapping[str, Any]) -> None:
-        signatures = [_arguments(builder, skip=2) for builder in builders]
+        signatures = [_arguments(builder) for builder in builders]
         names = dict.fromkeys(name for named, _ in signatures for name in named)
         if (unknown := given.keys() - names.keys()) and not any(takes_any for _, takes_any in signatures):
             raise ValueError(f"Neither builder takes the parameter {min(unknown)!r}.")
@@ -123,12 +126,13 @@ class Settings:
             grid[name] = [default]
 
     def with_larger_costs(self, setting: Setting, factor: float) -> Setting:
-        """The setting with those costs multiplied that the sweep chooses itself."""
+        """The setting with each cost, such as C, times the factor. Values that the user gave stay as they are."""
         costs = [name for name, value_at in self.ranges.items() if value_at is _PENALTY]
         return setting | {name: float(f"{factor * setting[name]:.6g}") for name in costs}
 
     def draws(self, rng: np.random.Generator) -> Iterator[Setting]:
         """Values for the varied arguments, without end: first their defaults, then spread evenly over their ranges."""
+        # Without a default, 0.4 of the way: the middle would give 0.5, at which q and 1 − q cannot be told apart.
         yield {name: self.defaults.get(name, value_at(0.4)) for name, value_at in self.ranges.items()}
         positions = qmc.Halton(max(len(self.ranges), 1), rng=rng)
         while True:

@@ -16,11 +16,13 @@ from pinsvm_cvx.checks.cones import hermitian_part, ratio
 from pinsvm_cvx.checks.jacobians import flat, matrix
 from pinsvm_cvx.checks.tape import FLOOR_SHARE, NEAR_SHARE, Kink, Step, Tape, value_of
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.runtime.arrays import dense
+from pinsvm_cvx.modeling.parsing import attribute_bounds
 
 Seeds = list[tuple[Step, Any]]
 
 _ANY_DISTANCE = 1e100  # finite, so that an infinite bound stays out of reach
+_TINY = 1e-300  # keeps a denominator positive
+_DESCENT_RADIUS = 0.02  # of each variable's size
 
 
 class ObjectiveScale(NamedTuple):
@@ -30,20 +32,13 @@ class ObjectiveScale(NamedTuple):
     floor: float
 
 
-def slacks(step: Step) -> list[tuple[int, Array]]:
+def slacks(step: Step) -> list[tuple[float, Array]]:
     """For each side on which attributes bound a variable: the outward direction, and the distances to the bound."""
-    attributes = step.expression.attributes
-    low, high = (
-        flat(np.broadcast_to(_numbers(end), step.expression.shape)) for end in attributes["bounds"] or (-np.inf, np.inf)
-    )
-    low = np.maximum(low, 0) if attributes["nonneg"] or attributes["pos"] else low
-    high = np.minimum(high, 0) if attributes["nonpos"] or attributes["neg"] else high
-    return [(side, side * (end - step.value)) for side, end in ((-1, low), (1, high)) if np.isfinite(end).any()]
-
-
-def _numbers(bound: Any) -> Array:
-    bound = bound.value if isinstance(bound, cp.Expression) else bound
-    return dense(bound)
+    nearest: dict[float, Array] = {}
+    for side, end in attribute_bounds(step.expression):
+        if np.isfinite(end).any():
+            nearest[side] = np.minimum(nearest.get(side, np.inf), side * (end - step.value))
+    return sorted(nearest.items())
 
 
 def definiteness(step: Step) -> int:
@@ -73,7 +68,7 @@ def residuals(tape: Tape, seeds: Seeds, objective: ObjectiveScale, refine: bool 
     for kink in tape.kinks:
         if not kink.is_norm:  # a norm has no other piece, and is smooth away from zero
             kink.find_free(within)
-    domains = [(step, -1, step.value) for step in tape.domains if np.any(step.value <= within * step.size)]
+    domains = [(step, -1.0, step.value) for step in tape.domains if np.any(step.value <= within * step.size)]
     gap = 0.0
     if domains or any(kink.free.any() for kink in tape.kinks):
         extra = _choose(tape, seeds, objective, domains, within, scales)
@@ -110,7 +105,7 @@ def _choose(
     tape: Tape,
     seeds: Seeds,
     objective: ObjectiveScale,
-    domains: list[tuple[Step, int, Array]],
+    domains: list[tuple[Step, float, Array]],
     within: float,
     scales: dict[Step, Any] | None,
 ) -> Seeds:
@@ -132,13 +127,14 @@ def _choose(
     def at(step: Step, entries: Any, rows: Array, columns: Array) -> tuple[Step, Any]:
         return step, matrix(entries, rows, columns, (len(step.value), width))
 
+    # Each seed becomes a matrix with a column for each entry of θ. `cost` is the gap that each entry adds.
     columns = [at(step, seed, np.arange(len(seed)), np.zeros(len(seed), dtype=int)) for step, seed in seeds]
     numbers, unit, cost = [], np.ones(width), np.zeros(width)
     for kink, start in zip(kinks, starts, strict=False):
         number = np.where(kink.free, start - 1 + np.cumsum(kink.free).reshape(kink.free.shape), 0)
         numbers.append(number)
         # Each column is a share of the entry's typical multiplier, which keeps the unknowns near 1.
-        share = np.broadcast_to(typical.get(kink.step, np.ones(len(number)))[:, None] + 1e-300, number.shape)
+        share = np.broadcast_to(typical.get(kink.step, np.ones(len(number)))[:, None] + _TINY, number.shape)
         unit[number[kink.free]] = share[kink.free]
         lost = -kink.pieces if kink.is_norm else kink.gaps
         cost[number[kink.free]] = (share * lost)[kink.free]
@@ -152,6 +148,7 @@ def _choose(
         cost[own] = unit[own] * np.abs(slack[rows])
         columns.append(at(step, side * unit[own], rows, own))
 
+    # The least residual and gap, with each kink's weights in their simplex or ball, and no negative multiplier.
     adjoints = tape.backpropagate(columns)
     gradient = [_scaled_rows(_within_structure(v, adjoints[v]), 1 / scales[v]) for v in tape.variables if v in adjoints]
     blocks = [
@@ -167,16 +164,18 @@ def _choose(
     )
     theta[positive] = np.maximum(theta[positive], 0)
 
+    # The solver's θ is only nearly feasible, so the weights are scaled into their sets exactly.
     for kink, number in zip(kinks, numbers, strict=True):
         chosen, is_open = theta[number] * kink.free, kink.free.sum(axis=1) > 0
         if kink.is_norm:
             allowed = (adjoints[kink.step] @ theta) / unit[number[:, 0]] if kink.step in adjoints else 1.0
-            total = np.maximum(np.linalg.norm(chosen, axis=1), allowed) + 1e-300
+            total = np.maximum(np.linalg.norm(chosen, axis=1), allowed) + _TINY
         else:
-            chosen = chosen + 1e-300 * kink.free
+            chosen = chosen + _TINY * kink.free
             total = np.where(is_open, chosen.sum(axis=1), 1.0)
         kink.choose(np.where(is_open[:, None], chosen / total[:, None], kink.weights))
-    return [(step, column @ theta) for step, column in columns[len(columns) - len(bounds) :][: len(domains)]]
+    first_bound = len(columns) - len(bounds)
+    return [(step, column @ theta) for step, column in columns[first_bound : first_bound + len(domains)]]
 
 
 def _scaled_rows(A: Any, factors: Array) -> Any:
@@ -203,12 +202,7 @@ def _sum_constraints(kink: Kink, number: Array, adjoints: dict[Step, Any], unit:
 def _least_norm(residual: list[Any], blocks: list[tuple[Any, list[Any]]]) -> Array:
     """The θ with θ[0] = 1 that minimises ‖residual·θ‖ with each block·θ in its cones."""
     parts = [*residual, *(block for block, _ in blocks)]
-    M = (
-        sparse.vstack([sparse.coo_array(part) for part in parts])
-        if any(map(sparse.issparse, parts))
-        else np.vstack(parts)
-    )
-    M = sparse.coo_array(M)
+    M = sparse.vstack([sparse.coo_array(part) for part in parts], format="coo")
     # Column 0 moves to the right-hand side, and its place goes to the bound t on the norm, in a new first row.
     constant = M.col == 0
     b = np.bincount(M.row[constant] + 1, M.data[constant], M.shape[0] + 1)
@@ -224,8 +218,8 @@ def _least_norm(residual: list[Any], blocks: list[tuple[Any, list[Any]]]) -> Arr
     return np.r_[1.0, np.nan_to_num(solution.x[1:])]
 
 
-def by_descent(tape: Tape, seeds: Seeds, objective: float, radius: float = 0.02) -> float:
-    """For any atom: how steeply the Lagrangian falls within `radius` of each variable's size. This takes a solve."""
+def by_descent(tape: Tape, seeds: Seeds, objective: float) -> float:
+    """How steeply the Lagrangian falls near the point. This works for any atom, but takes a solve."""
     copies = {id(step.expression): _copy_of(step.expression) for step in tape.variables}
     lagrangian, here = cp.Constant(0.0), 0.0
     for step, seed in seeds:
@@ -234,7 +228,7 @@ def by_descent(tape: Tape, seeds: Seeds, objective: float, radius: float = 0.02)
         lagrangian += cp.real(term) if term.is_complex() else term
         here += np.vdot(seed, step.value).real
     box = [
-        cp.abs(copies[id(step.expression)] - value_of(step.expression)) <= radius * tape.units[step]
+        cp.abs(copies[id(step.expression)] - value_of(step.expression)) <= _DESCENT_RADIUS * tape.units[step]
         for step in tape.variables
     ]
     nearby = cp.Problem(cp.Minimize((lagrangian - here) / objective), box)
@@ -242,11 +236,9 @@ def by_descent(tape: Tape, seeds: Seeds, objective: float, radius: float = 0.02)
         nearby.solve(solver=cp.CLARABEL)
     except cp.SolverError:
         return np.inf
-    return (
-        ratio(np.maximum(-nearby.solution.opt_val, 0), radius)
-        if nearby.status in cp.settings.SOLUTION_PRESENT
-        else np.inf
-    )
+    if nearby.status not in cp.settings.SOLUTION_PRESENT:
+        return np.inf
+    return ratio(np.maximum(-nearby.solution.opt_val, 0), _DESCENT_RADIUS)
 
 
 def _copy_of(variable: cp.Variable) -> cp.Variable:

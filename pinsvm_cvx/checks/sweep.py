@@ -24,7 +24,8 @@ REACHES_NEEDED = 5  # Each constraint must bind in this many instances, and each
 _FEWEST_INSTANCES = 12  # The diagnosis compares several instances, so the sweep does not stop at the first failure.
 _FEWEST_PER_SETTING = 6  # Each combination of the user's values is tried on at least this many random sets.
 _LARGEST_GROWTH = 100  # If w is made any larger than this many times, C is too large for a solver's accuracy.
-_FURTHER_SCALES = (3, 0.1, 10, 0.03, 30, 100)
+_LARGEST_STRETCH = 20  # The last random sets may have a scale this many times more extreme than the first.
+_FURTHER_SCALES = (3, 0.1, 10, 0.03, 30, 100)  # of the user's own sets, for as long as a part is not reached
 
 
 class Sweep:
@@ -71,7 +72,8 @@ class Sweep:
         outcomes: dict[Hashable, list[Case | Exception]] = defaultdict(list)
         agreed, has_failed = 0, False
         for tried, (group, X, y, setting) in enumerate(instances, 1):
-            outcomes[group].append(case := self._outcome(X, y, setting))
+            case = self._outcome(X, y, setting)
+            outcomes[group].append(case)
             if isinstance(case, Case):
                 self.cases.append(case)
                 coverage.add(case)
@@ -81,9 +83,8 @@ class Sweep:
                 break
             if not self.cases and tried >= max(2 * _FEWEST_INSTANCES, len(grid)):
                 break
-            if (agreed if data is None else tried) >= needed and not coverage.fewer_than(
-                REACHES_NEEDED if data is None else 1
-            ):
+            counted, reaches = (agreed, REACHES_NEEDED) if data is None else (tried, 1)
+            if counted >= needed and not coverage.fewer_than(reaches):
                 break
         self._account_for(list(outcomes.values()), has_failed)
 
@@ -101,7 +102,8 @@ class Sweep:
                     ) from error
                 raise error
             unsolved = [case for case in cases if case.verdict == NOT_SOLVED]
-            self.unsolved += unsolved if len(unsolved) > sum(case.verdict == AGREE for case in cases) else []
+            if len(unsolved) > sum(case.verdict == AGREE for case in cases):
+                self.unsolved += unsolved
         if refusals:
             self.notes.append(f"{len(refusals)} more instances were refused, the first with {refusals[0]!r}.")
 
@@ -117,7 +119,7 @@ class Sweep:
         for k, (place, given) in zip(range(most), cycle(enumerate(grid))):
             width = min(max(k / AGREEMENTS_NEEDED - 1, 0), 1)
             growth = _LARGEST_GROWTH ** rng.uniform(0, width) if width and rng.random() < 0.5 else 1.0
-            X, y = random_data(rng, real_targets, 20**width if growth == 1 else 1.0)
+            X, y = random_data(rng, real_targets, _LARGEST_STRETCH**width if growth == 1 else 1.0)
             setting = given | (first if k < len(grid) else next(draws))
             yield place, X / growth, y, self.settings.with_larger_costs(setting, growth**2)
 

@@ -25,7 +25,8 @@ class Step:
     `size` is the scale against which an error in `value` is judged: the root of the sum of the squares of its terms. A
     sum of absolute values would grow with the dimension, and hide errors. `squares` holds the squared entries of the
     Jacobians. To each is added the squared change that curvature causes over a distance of `size`, so that it stays
-    positive where a gradient vanishes.
+    positive where a gradient vanishes. `x` has the values of all the arguments, and `inputs` the steps of those that
+    are not constant.
     """
 
     expression: cp.Expression
@@ -55,6 +56,7 @@ class Kink:
     def __init__(self, step: Step) -> None:
         atom, name = step.expression, kind(step.expression)
         self.step, self.is_norm, self.sign = step, name == "pnorm", -1 if name in ("min", "minimum") else 1
+        # A source (j, at, factor) says that factor·argument_j[at] gives some pieces of each entry.
         if name in ("maximum", "minimum"):
             self.sources = [(j, places(arg, atom.shape)[:, None], 1.0) for j, arg in enumerate(atom.args)]
         elif name == "abs":
@@ -83,11 +85,13 @@ class Kink:
             self.free = near & (near.sum(axis=1, keepdims=True) > 1)
 
     def choose(self, weights: Array) -> None:
-        self.weights, rows = weights, (np.arange(len(weights))[:, None], len(weights))
-        self.step.jacobians = self.spread(weights, *rows)
+        """Make these weights the step's subgradient."""
+        self.weights = weights
+        rows, height = np.arange(len(weights))[:, None], len(weights)
+        self.step.jacobians = self.spread(weights, rows, height)
         self.step.squares = [J * J for J in self.step.jacobians]
         if self.is_norm and len(self.step.size):
-            self.step.squares = self.spread(weights**2 + self._turning() ** 2, *rows)
+            self.step.squares = self.spread(weights**2 + self._turning() ** 2, rows, height)
 
     def _turning(self) -> Array:
         """How far a norm's gradient turns as its argument moves by its size."""
@@ -166,7 +170,8 @@ class Tape:
     def _step(self, atom: cp.Expression) -> Step:
         if atom.is_constant() or not atom.args:
             step = Step(atom, flat(value_of(atom)))
-            self.variables += [] if atom.is_constant() else [step]
+            if not atom.is_constant():
+                self.variables.append(step)
         else:
             step = self._atom(atom)
         if np.iscomplexobj(step.value):
@@ -197,6 +202,7 @@ class Tape:
         return step
 
     def _measure(self) -> None:
+        """Give each variable its unit and each step its size, and free the kinks that are nearly reached."""
         largest = {step: float(np.abs(step.value).max(initial=0)) for step in self.variables}
         overall, inverse_unit = max([1.0, *largest.values()]), self._inverse_units()
         self.units = {step: max(largest[step], 1 / max(inverse_unit[step], 1 / overall)) for step in self.variables}
@@ -223,14 +229,14 @@ class Tape:
             if kind(step.expression) == "addexpression":
                 constants = [np.abs(flat(x_j)).max() for j, x_j in enumerate(step.x) if j not in step.varying]
                 inverse_unit[step] = max([inverse_unit[step], *(1 / constant for constant in constants if constant)])
-            for J, source in zip(
-                step.squares if step.is_affine and inverse_unit[step] else [], step.inputs, strict=False
-            ):
-                inverse_unit[source] = max(inverse_unit[source], inverse_unit[step] * np.sqrt(J.max()))
+            if step.is_affine and inverse_unit[step]:
+                for J, source in zip(step.squares, step.inputs, strict=False):
+                    inverse_unit[source] = max(inverse_unit[source], inverse_unit[step] * np.sqrt(J.max()))
         return inverse_unit
 
     @staticmethod
     def _add_curvature(step: Step, h: float = 1e-3) -> None:
+        """Add to a step's `squares` how its Jacobians change, by a difference over the share h of its inputs' sizes."""
         x = list(step.x)
         for j, source in zip(step.varying, step.inputs, strict=True):
             x[j] = x[j] + h * source.size.reshape(np.shape(x[j]), order="F")

@@ -23,6 +23,7 @@ from pinsvm_cvx.reporting.text import Report, Table, table
 
 SOLVERS = ("clarabel", "osqp", "native")
 FORMS = ("primal", "dual")
+_NUMBER_COLUMNS = ("primal", "dual", "raw", "gap", "p.feas", "d.feas", "stat", "compl", "Δf", "s")
 
 
 @dataclass(eq=False)
@@ -65,7 +66,7 @@ class Attempt:
         return {name: None if isinstance(x, float) and not np.isfinite(x) else x for name, x in facts.items()}
 
     def cells(self) -> list[str]:
-        numbers = [""] * 10
+        numbers = [""] * len(_NUMBER_COLUMNS)
         if c := self.certificate:
             before = "" if self.gap_before_polish is None else _small(self.gap_before_polish)
             numbers = [f"{c.primal:.8g}", f"{c.dual:.8g}", before, *(_small(getattr(c, name)) for name in CONDITIONS)]
@@ -109,22 +110,7 @@ class Verification(Report):
 
     def table(self) -> Table:
         """The attempts as the table that is printed. It also has `to_markdown` and `to_latex`."""
-        headers = [
-            "model",
-            "form",
-            "solver",
-            "primal",
-            "dual",
-            "raw",
-            "gap",
-            "p.feas",
-            "d.feas",
-            "stat",
-            "compl",
-            "Δf",
-            "s",
-            "",
-        ]
+        headers = ["model", "form", "solver", *_NUMBER_COLUMNS, ""]
         legend = [
             "gap is relative, and raw is the solver's own gap where Newton steps then polished its last digits.",
             "p.feas, d.feas, stat and compl are the KKT residuals (a kernel model is stored as λ, so its stat is 0).",
@@ -205,7 +191,7 @@ def verify(
                 attempts.append(attempt)
                 values.append(f)
         report.attempts += attempts
-        # A bound taken from each solver's own θ is not one problem for all.
+        # A relative bound is computed from each solver's own first fit, so the solvers' problems then differ a little.
         is_one_problem = not any(isinstance(value, Relative) for value in one.get_params(deep=False).values())
         report.notes += _compare(name, attempts, values, is_one_problem)
     return report
@@ -233,34 +219,36 @@ def _attempt(
     model: Model, name: str, form: str, solver: str, X: Any, y: Any, sample_weight: Any, data: dict[str, Any]
 ) -> tuple[Attempt, Array | None]:
     options = model.solver_options if solver.lower() == str(model.solver).lower() else None
-    twin = clone(model).set_params(solver=solver, form=form, solver_options=options)
-    if hasattr(twin, "decision_function_shape"):
-        twin.set_params(decision_function_shape="ovo", break_ties=False)
+    copy = clone(model).set_params(solver=solver, form=form, solver_options=options)
+    if hasattr(copy, "decision_function_shape"):
+        copy.set_params(decision_function_shape="ovo", break_ties=False)
     start = time.perf_counter()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the row says so
-            twin.fit(X, y, **data, **({} if sample_weight is None else {"sample_weight": sample_weight}))
+            copy.fit(X, y, **data, **({} if sample_weight is None else {"sample_weight": sample_weight}))
     except (CannotRun, MemoryError) as error:
         return Attempt(name, form, solver, "skipped", reason=str(error)), None
     except SolverFailure as error:
         return Attempt(name, form, solver, "FAILS", reason=str(error)), None
-    seconds, ok = time.perf_counter() - start, twin.certificate_.ok
-    attempt = Attempt(name, form, solver, "ok" if ok else "FAILS", twin.certificate_, seconds)
-    attempt.reason = "" if ok else twin.shortfall()
-    return attempt, getattr(twin, "decision_function", twin.predict)(X)
+    seconds, ok = time.perf_counter() - start, copy.certificate_.ok
+    attempt = Attempt(name, form, solver, "ok" if ok else "FAILS", copy.certificate_, seconds)
+    attempt.reason = "" if ok else copy.shortfall()
+    return attempt, getattr(copy, "decision_function", copy.predict)(X)
 
 
 def _compare(name: str, attempts: list[Attempt], values: list[Any], same_problem: bool) -> list[str]:
-    """Fill in the differences, hold every dual below every primal, and return notes on the best fit."""
+    """Fill in the differences, fail a fit whose interval for the optimum misses the best fit's, and return notes."""
     fitted = [(attempt, f) for attempt, f in zip(attempts, values, strict=True) if f is not None]
     if not fitted:
         return [f"{name}: nothing could be run."]
     best, reference = min(fitted, key=lambda pair: pair[0].certificate.worst)
     bounds = best.certificate
+    best_low, best_high = sorted((bounds.dual, bounds.primal))
     for attempt, f in fitted:
-        attempt.difference, own = float(np.abs(f - reference).max()), attempt.certificate
-        (low, high), (best_low, best_high) = (sorted((c.dual, c.primal)) for c in (own, bounds))
+        attempt.difference = float(np.abs(f - reference).max())
+        own = attempt.certificate
+        low, high = sorted((own.dual, own.primal))
         is_apart = max(low - best_high, best_low - high) > own.tol * max(_unit(own), _unit(bounds))
         # Where the loss is not convex, each solver may end at another local optimum.
         if attempt.status == "ok" and same_problem and not own.is_local and is_apart:

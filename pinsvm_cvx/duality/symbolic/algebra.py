@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,7 +19,9 @@ from pinsvm_cvx.losses.printing.typesetting import letter_and_index
 Expr: TypeAlias = sp.Expr
 T = sp.Dummy("t")  # the argument of a function of one number
 EACH_CLASS = "*"  # the tag of a letter that stands for one letter of each class
-_LONGEST_NAME = 12
+# What SymPy and NumPy raise on an expression that these formulas were not made for, or where a letter has no value.
+FORMULA_ERRORS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+_LONGEST_NAME = 12  # characters; a longer name gets one of these letters
 _STAND_INS = {"parameter": "c a p", "variable": "t r z", "function": "f g h"}
 
 
@@ -38,7 +41,9 @@ class Domain(sp.Dummy):
     ids
         In a probe, a number for each of its members, which a member keeps in every domain.
     size
-        The number of its members.
+        The number of its members, as a formula.
+    tag, meaning
+        As for a `Letter`.
     """
 
     over: str
@@ -49,10 +54,20 @@ class Domain(sp.Dummy):
     meaning: tuple[Any, ...]
 
     @classmethod
-    def of(cls, name: str, kind: str, ids: Any, count: Any, cells: Iterable[Domain] = (), **more: Any) -> Domain:
+    def of(
+        cls,
+        name: str,
+        over: str,
+        ids: Any,
+        size: Any,
+        cells: Iterable[Domain] = (),
+        tag: str = "",
+        meaning: tuple[Any, ...] = (),
+    ) -> Domain:
         domain = cls(name)
-        domain.over, domain.ids, domain.size, domain.cells = kind, ids, count, frozenset(cells) or frozenset([domain])
-        domain.tag, domain.meaning = more.get("tag", ""), more.get("meaning", ())
+        domain.over, domain.ids, domain.size = over, ids, size
+        domain.cells = frozenset(cells) or frozenset([domain])
+        domain.tag, domain.meaning = tag, meaning
         return domain
 
     def covers(self, other: Domain) -> bool:
@@ -73,8 +88,12 @@ class Letter(sp.Dummy):
     ----------
     role
         "parameter", "count", "data", "variable", "multiplier", "points", "matrix" or "function".
+    tag
+        Its fixed subscript, such as the 1 of c₁.
+    domain
+        That of its index; ONE for a scalar.
     value
-        Gives its value in a probe, for what is not unknown.
+        Gives its value in a probe. It is None for a variable or a multiplier.
     cases
         Its definition on each part of its domain, for an abbreviation.
     meaning
@@ -91,8 +110,8 @@ class Letter(sp.Dummy):
     is_indicator: bool = False  # its entries are 1 in one class and else 0
     is_slope: bool = False  # it is the δ of a convex step
     columns: Domain = ONE  # of a matrix
-    function: Any = None  # of a function's values, and of its matrix of features
-    points: Any = None
+    function: Any = None  # the `FunctionLetters` of f's values or features; or the `NamedFunction` of a loss
+    points: Any = None  # the letter of the points of those values or features
 
     @classmethod
     def of(cls, name: str, role: str, **facts: Any) -> Letter:
@@ -102,6 +121,7 @@ class Letter(sp.Dummy):
         return letter
 
     def _eval_power(self, exponent: Expr) -> Expr | None:
+        """SymPy's hook for powers, by which y² becomes 1 for a label."""
         return (self if exponent % 2 else sp.S.One) if self.is_sign and exponent.is_Integer else None
 
 
@@ -128,7 +148,8 @@ class Names:
         if name := next((name for name in choices.split() if name not in used), None):
             return self.own(name, role, **facts)
         name = choices.split()[0]
-        return self.own(name, role, next(str(k) for k in range(2, 10**6) if (name, str(k)) not in self.taken), **facts)
+        number = next(str(k) for k in count(2) if (name, str(k)) not in self.taken)
+        return self.own(name, role, number, **facts)
 
 
 class Total(sp.Function):
@@ -223,7 +244,7 @@ class Relation:
         if low == -sp.oo:
             return None if high == sp.oo else cls.of(x, sign, high, domain)
         if high == sp.oo:
-            return cls.of(x, sign.replace("<", ">"), low, domain)
+            return cls.of(x, flipped(sign), low, domain)
         return cls((low, x, high), (sign, sign), domain)
 
     def replaced(self, values: dict[Letter, Expr]) -> Relation:
@@ -254,8 +275,23 @@ def letters(formulas: Iterable[Expr], *roles: str) -> list[Letter]:
     return sorted((x for x in found if not roles or x.role in roles), key=lambda letter: letter.dummy_index)
 
 
-def is_unknown(e: Expr) -> bool:
+def has_variables(e: Expr) -> bool:
+    """Whether it holds a variable of the primal."""
     return any(letter.role == "variable" for letter in e.atoms(Letter))
+
+
+def has_multipliers(e: Expr) -> bool:
+    return bool(letters([e], "multiplier"))
+
+
+def has_variables_or_multipliers(e: Expr) -> bool:
+
+    return bool(letters([e], "variable", "multiplier"))
+
+
+def flipped(sign: str) -> str:
+    """≥ for ≤, and so on."""
+    return sign.translate(str.maketrans("<>", "><"))
 
 
 def varies(e: Expr) -> bool:
@@ -287,9 +323,7 @@ def multiplied_out(e: Expr) -> Iterator[Expr]:
     """The terms of a sum of products, where only brackets that vary or hold unknowns are opened."""
     for term in sp.Add.make_args(e):
         factors = sp.Mul.make_args(term)
-        if bracket := next(
-            (x for x in factors if x.is_Add and (varies(x) or letters([x], "variable", "multiplier"))), None
-        ):
+        if bracket := next((x for x in factors if x.is_Add and (varies(x) or has_variables_or_multipliers(x))), None):
             rest = sp.Mul(*(x for x in factors if x is not bracket))
             yield from (inner for part in bracket.args for inner in multiplied_out(rest * part))
         elif term != 0:
@@ -314,15 +348,15 @@ def collected(e: Expr) -> Expr:
         return e
     gathered: dict[Expr, Expr] = {}
     for term in multiplied_out(e):
-        coefficient, rest = split(term, lambda x: bool(letters([x], "variable", "multiplier")) or x.has(T))
+        coefficient, rest = split(term, lambda x: has_variables_or_multipliers(x) or x.has(T))
         gathered[rest] = gathered.get(rest, 0) + coefficient
     return sp.Add(*(tidy(coefficient) * rest for rest, coefficient in gathered.items()))
 
 
 def is_affine(e: Expr) -> bool:
-    if e.is_Atom or not is_unknown(e):
+    if e.is_Atom or not has_variables(e):
         return True
-    if e.is_Mul and sum(map(is_unknown, e.args)) > 1:
+    if e.is_Mul and sum(map(has_variables, e.args)) > 1:
         return False
     return isinstance(e, sp.Add | sp.Mul | Total | Product | Adjoint) and all(map(is_affine, e.args))
 
@@ -331,8 +365,10 @@ def linear(e: Expr) -> dict[Expr, Expr]:
     """The coefficient of each variable, sum or product in an affine formula. The key 1 has the constant."""
     found: dict[Expr, Expr] = {}
     for term in multiplied_out(e):
-        coefficient, unknown = split(term, is_unknown)
-        is_nested = isinstance(unknown, Total) and (opened := total(*unknown.args)) != unknown
-        for key, factor in linear(opened).items() if is_nested else [(unknown, sp.S.One)]:
+        coefficient, unknown = split(term, has_variables)
+        opened = total(*unknown.args) if isinstance(unknown, Total) else unknown  # Σ(a + b) as Σa + Σb
+        parts = {unknown: sp.S.One} if opened == unknown else linear(opened)
+        for key, factor in parts.items():
             found[key] = found.get(key, 0) + coefficient * factor
-    return {key: value for key, coefficient in found.items() if (value := tidy(coefficient)) != 0}
+    found = {key: tidy(coefficient) for key, coefficient in found.items()}
+    return {key: coefficient for key, coefficient in found.items() if coefficient != 0}

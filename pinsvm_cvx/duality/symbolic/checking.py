@@ -1,4 +1,4 @@
-"""Holding every formula of a derivation to the declared problem, on data and values that it was not read from."""
+"""Trials: each formula of a derivation is compared with the declared problem, on data that it was not read from."""
 
 from __future__ import annotations
 
@@ -16,18 +16,18 @@ from pinsvm_cvx.duality.symbolic import conjugates
 from pinsvm_cvx.duality.symbolic.algebra import Expr, Letter, NoShortForm, Problem, Relation
 from pinsvm_cvx.duality.symbolic.conditions import Duality, Implication, Subgradient
 from pinsvm_cvx.duality.symbolic.evaluation import Evaluator
-from pinsvm_cvx.duality.symbolic.probes import Probe
+from pinsvm_cvx.duality.symbolic.probes import Probe, whole_loss
 from pinsvm_cvx.duality.symbolic.reading import Reader
 from pinsvm_cvx.duality.symbolic.reduction import Reduced
 from pinsvm_cvx.modeling.explicit import Explicit
-from pinsvm_cvx.modeling.statement import Part
 
 VALUE_TOLERANCE = 1e-6  # of optimal values, relative to 1 + their size
 POINT_TOLERANCE = 2e-3  # an interior-point solver finds a point to about the root of its gap
 _CLEARLY = 10 * POINT_TOLERANCE  # by how much a strict inequality must hold to count as a premise
+_TEST_POINTS = (-2.3, -0.4, 0.3, 1.9)  # on both sides of the usual kinks at −1, 0 and 1
 _ATTEMPTS: list[tuple[str, dict[str, float]]] = [
     *((cp.CLARABEL, dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), tol)) for tol in (1e-10, 1e-8)),
-    *((cp.CLARABEL, {"max_step_fraction": step}) for step in (0.8, 0.5)),  # where it stalls on exponential cones
+    (cp.CLARABEL, {"max_step_fraction": 0.8}),  # where it stalls on exponential cones
     (cp.SCS, {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 20_000}),
 ]
 
@@ -113,10 +113,6 @@ def optimum(problem: cp.Problem, expected: float = np.nan) -> float:
     return np.nan
 
 
-def declared_optimum(part: Part) -> float:
-    return optimum(Explicit(part).problem)
-
-
 def agree(a: float, b: float) -> bool:
     return abs(a - b) <= VALUE_TOLERANCE * (1 + abs(a))
 
@@ -131,39 +127,47 @@ def _solved(problem: Problem, probe: Probe, wanted: float, name: str) -> tuple[f
 
 def trial(parts: list[Derived], probe: Probe) -> Trial | None:
     """None if the declared problem has no solution here. A formula that is wrong raises NoShortForm."""
-    totals, residual, is_constant = np.zeros(3), 0.0, True
+    totals, errors, is_constant = np.zeros(3), [0.0], True
     for part, stated in zip(parts, probe.parts, strict=True):
-        if np.isnan(wanted := declared_optimum(stated)):
+        wanted = optimum(Explicit(stated).problem)
+        if np.isnan(wanted):
             return None
-        primal, declared_values = _solved(part.primal, probe, wanted, "primal")
-        _, values = _solved(part.duality.primal, probe, part.primal.sense * wanted, "primal without slacks")
+        minimum = part.primal.sense * wanted
+        primal, with_slacks = _solved(part.primal, probe, wanted, "primal")
+        _, values = _solved(part.duality.primal, probe, minimum, "primal without slacks")
         dual, multipliers = _solved(part.dual, probe, wanted, "dual")
         totals += wanted, primal, dual
         is_constant &= all(np.abs(w).max() < POINT_TOLERANCE for x, w in values.items() if x.name == "w")
         at = Evaluator(probe, values | multipliers)
-        for x in al.letters(part.duality.lagrangian, "variable", "multiplier"):
-            if not x.cases:  # one that has cancelled out may take any value
-                at.values.setdefault(x, np.zeros(() if x.domain is al.ONE else len(x.domain.ids(probe))))
-        duality = part.duality
-        errors = [abs(sum(map(at, duality.lagrangian)) - part.primal.sense * wanted) / (1 + abs(wanted))]
-        errors += [_error(at, condition) for _, condition in duality.stationarity]
-        errors += [_error(at, condition) for condition in duality.slackness + duality.equations + duality.functions]
-        errors += [_error(at, Relation.of(x, "=", e, x.domain)) for x, e in duality.solved.items()]
-        errors += [_error(Evaluator(probe, declared_values), slack) for slack in part.reduced.slacks]
+        errors += _condition_errors(part.duality, at, minimum)
+        errors += [_error(Evaluator(probe, with_slacks), slack) for slack in part.reduced.slacks]
         errors += [_definition_error(at, g) for g in al.letters(part.primal.formulas, "function")]
-        residual = float(np.max([residual, *errors]))
+    residual = float(np.max(errors))
     if not residual <= POINT_TOLERANCE:
         raise NoShortForm("the optimality conditions that were derived for it failed their numerical check")
     declared, primal, dual = totals.tolist()
-    classes = columns if (columns := probe.sample.rule_columns) != 1 else None
+    classes = None if probe.sample.rule_columns == 1 else probe.sample.rule_columns
     return Trial(probe.sample.m, probe.values, declared, primal, dual, residual, is_constant, classes)
+
+
+def _condition_errors(duality: Duality, at: Evaluator, minimum: float) -> list[float]:
+    """The relative errors of the Lagrangian and of each optimality condition, at the two solutions."""
+    for x in al.letters(duality.lagrangian, "variable", "multiplier"):
+        if not x.cases:  # one that has cancelled out may take any value
+            at.values.setdefault(x, np.zeros(() if x.domain is al.ONE else len(x.domain.ids(at.probe))))
+    errors = [abs(sum(map(at, duality.lagrangian)) - minimum) / (1 + abs(minimum))]
+    errors += [_error(at, condition) for _, condition in duality.stationarity]
+    errors += [_error(at, condition) for condition in duality.slackness + duality.equations + duality.functions]
+    return errors + [_error(at, Relation.of(x, "=", e, x.domain)) for x, e in duality.solved.items()]
 
 
 def _slacks(at: Evaluator, relation: Relation) -> Any:
     """For each index, by how much the relation holds, relative to the size of its sides."""
     least = inf
     for sign, (a, b) in at.sides(relation):
-        slack = -np.abs(a - b) if sign == "=" else b - a if "<" in sign else a - b
+        slack = b - a if "<" in sign else a - b
+        if sign == "=":
+            slack = -np.abs(slack)
         least = np.minimum(least, slack / (1 + np.max(np.abs(a)) + np.max(np.abs(b))))
     return least
 
@@ -182,17 +186,16 @@ def _error(at: Evaluator, condition: Relation | Implication | Subgradient) -> fl
 
 
 def _definition_error(at: Evaluator, letter: Letter) -> float:
-    """A loss that is solved as `losses` has it is printed by its formula, so the two are compared, as are
-    their conjugates."""
+    """How far the printed formulas of a loss and of its conjugate are from the function that the trial solved with."""
     named = letter.function
     if named is None or named.pieces or named.body is None:
         return 0.0
-    loss = named.loss(at.probe)
-    loss, body = getattr(loss, "whole", loss), named.body.xreplace({x: at(x) for x in named.body.atoms(Letter)})
-    points = np.clip([-2.3, -0.4, 0.3, 1.9], *loss.domain)
+    loss = whole_loss(named.loss(at.probe))
+    body = named.body.xreplace({x: at(x) for x in named.body.atoms(Letter)})
+    points = np.clip(_TEST_POINTS, *loss.domain)
     errors = [abs(float(body.subs(al.T, u)) - loss(u)) / (1 + abs(loss(u))) for u in points if np.isfinite(loss(u))]
     if named.conjugate_body is not None:
-        errors.append(conjugates.error(named.conjugate_body, loss.function, at.probe))
+        errors.append(conjugates.error(named.conjugate_body, loss.require_convex(), at.probe))
     return float(np.max(errors))
 
 
@@ -206,12 +209,12 @@ def rule_agrees(reader: Reader, rule: Any, probe: Probe) -> bool:
         at.values[letter] = np.ravel(variable(probe).value, order="F")[entries(probe)].squeeze()
     for f in reader.functions:
         function = f.function(probe)
-        w = np.zeros(len(f.w.domain.ids(probe)))
+        # The letter and the stand-in of a kernel's w differ in length. Three entries fit both, and give them one norm.
+        at.values[f.w] = w = np.zeros(len(f.w.domain.ids(probe)))
         w[:3] = rng.standard_normal(len(w[:3]))
-        at.values |= {f.w: w} | ({f.b: rng.standard_normal()} if f.b != 0 else {})
         function.w.value = np.r_[w[:3], np.zeros(function.w.size)][: function.w.size]
         if f.b != 0:
-            function.b.value = at.values[f.b]
+            function.b.value = at.values[f.b] = rng.standard_normal()
         for values, points in function.calls:
             if points is None:
                 values.value = at(f.at(reader.known.x), reader.known.rows)

@@ -76,6 +76,8 @@ def _copy(x: Any, **changes: Any) -> Any:
 
 
 class _Folder:
+    """Rewrites formulas with the index k, and raises _Unlike if a single class is still named afterwards."""
+
     def __init__(self, formulas: list[Expr], classes: list[Domain]) -> None:
         self.count = len(classes)
         self.place: dict[Any, int] = {}  # the class of each member of a family
@@ -109,20 +111,21 @@ class _Folder:
 
     def terms(self, formulas: list[Expr]) -> list[Expr]:
         terms = [self._formula(term) for e in formulas for term in sp.Add.make_args(e)]
-        return self._whole(self._gathered(terms, self._sum))
+        return self._checked(self._gathered(terms, self._sum))
 
     def lines(self, items: Iterable[Any]) -> list[Any]:
-        return self._whole(self._gathered([self._line(item) for item in items], lambda general: general))
+        return self._checked(self._gathered([self._line(item) for item in items], lambda general: general))
 
     def _line(self, item: Any) -> Any:
         return _mapped(self._formula, item)
 
-    def _whole(self, items: list[Any]) -> list[Any]:
+    def _checked(self, items: list[Any]) -> list[Any]:
         if self._classes(tuple(items)):
             raise _Unlike
         return items
 
     def _classes(self, item: Any) -> set[int]:
+        """The classes whose letters it holds."""
         symbols: set[Any] = set()
         _mapped(lambda e: symbols.update(e.atoms(sp.Dummy)), item)
         return {self.place[x] for x in symbols if x in self.place}

@@ -24,6 +24,8 @@ class Subgradient:
 
 @dataclass(frozen=True)
 class Implication:
+    """The conclusion holds at each index at which the premise does, or at all of them if there is no premise."""
+
     premise: Relation | None
     conclusion: Relation
 
@@ -69,11 +71,11 @@ class Duality:
 
 
 def plain(e: Expr) -> Expr:
-    """Without factors and signs inside squares and absolute values."""
+    """The formula with each square's factor, and each absolute value's sign, taken out of it."""
 
     def outside(atom: Expr) -> Expr:
         inner = al.collected(atom.args[0])
-        factor, rest = al.split(inner, lambda x: bool(al.letters([x], "multiplier")))
+        factor, rest = al.split(inner, al.has_multipliers)
         if isinstance(atom, al.Square):
             return factor**2 * al.Square(rest)
         return al.Absolute(-inner if inner.could_extract_minus_sign() else inner)
@@ -83,15 +85,16 @@ def plain(e: Expr) -> Expr:
 
 def balanced(p: Expr, sign: str, bound: Expr, domain: Domain) -> Relation:
     """p compared with a bound, with the multipliers on the left and without a common factor."""
-    unknown, known = sp.sift(al.multiplied_out(p - bound), lambda t: bool(al.letters([t], "multiplier")), binary=True)
+    unknown, known = sp.sift(al.multiplied_out(p - bound), al.has_multipliers, binary=True)
     left, right = al.collected(sp.Add(*unknown)), al.tidy(-sp.Add(*known))
     if all(term.could_extract_minus_sign() for term in sp.Add.make_args(left)):
-        left, right, sign = -left, -right, sign.translate(str.maketrans("<>", "><"))
+        left, right, sign = -left, -right, al.flipped(sign)
     factor, rest = left.as_coeff_Mul()
     return Relation.of(rest, sign, right / factor, domain) if factor > 0 else Relation.of(left, sign, right, domain)
 
 
 def rearranged(relation: Relation) -> Relation:
+    """A constraint of the dual as a paper writes it. A symmetric box on Σ λ_i x_i becomes a bound on its ∞-norm."""
     if len(relation.signs) == 1:
         if isinstance(relation.sides[0], al.Norm | al.Largest):
             return relation

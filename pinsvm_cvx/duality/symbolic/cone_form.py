@@ -46,7 +46,11 @@ _DUAL_CONES = {
 }
 _OPERATORS = {multiply: " * ", MulExpression: " @ ", DivExpression: " / "}
 _SIGNS = {Equality: " == ", Inequality: " <= "}
-_MOST_TERMS = 12  # of a sum, and of the constraints
+_MOST_TERMS = 12  # that are printed of a sum, and of the constraints
+_WORDS_WIDTH = 46  # characters in a line of words inside a display
+_IN_LATEX = str.maketrans(
+    {"ᵀ": r"^\top ", "λ": r"\lambda ", "½": r"\tfrac12 ", "−": "-", "∈": r"\in ", "𝒦": r"\mathcal{K}", "*": "^*"}
+)
 
 
 def _as_code(node: Node, names: dict[str, Any], is_factor: bool = False) -> str:
@@ -60,9 +64,9 @@ def _as_code(node: Node, names: dict[str, Any], is_factor: bool = False) -> str:
     if isinstance(node, Promote | broadcast_to):
         return _as_code(node.args[0], names, is_factor)
     is_product = type(node) in _OPERATORS or isinstance(node, NegExpression)
-    args = [_as_code(arg, names, is_product) for arg in node.args[:_MOST_TERMS]] + ["…"] * (
-        len(node.args) > _MOST_TERMS
-    )
+    args = [_as_code(arg, names, is_product) for arg in node.args[:_MOST_TERMS]]
+    if len(node.args) > _MOST_TERMS:
+        args.append("…")
     if isinstance(node, AddExpression):
         text = " + ".join(args).replace("+ -", "- ")
         return f"({text})" if is_factor else text
@@ -95,7 +99,8 @@ class ConeForm:
     def checked(cls, probe: Probe, reason: str) -> ConeForm | None:
         """None unless both problems are solved on this probe, and agree."""
         program = ConeProgram(Explicit(probe.statement.whole).problem)
-        if not agree(declared := optimum(program.problem), dual := optimum(program.dual().problem)):
+        declared, dual = optimum(program.problem), optimum(program.dual().problem)
+        if not agree(declared, dual):
             return None
         return cls(probe, program, reason, [Trial(probe.sample.m, probe.values, declared, declared, dual, np.nan)])
 
@@ -106,19 +111,10 @@ class ConeDocument:
         self.is_quadratic = bool(form.program.P.nnz)
 
     def _words(self, text: str) -> list[str]:
-        return [self.write.words(line + " " * self.write.latex) for line in textwrap.wrap(text, 46)]
+        return [self.write.words(line + " " * self.write.latex) for line in textwrap.wrap(text, _WORDS_WIDTH)]
 
     def _formula(self, text: str) -> list[str]:
-        spellings = {
-            "ᵀ": r"^\top ",
-            "λ": r"\lambda ",
-            "½": r"\tfrac12 ",
-            "−": "-",
-            "∈": r"\in ",
-            "𝒦": r"\mathcal{K}",
-            "*": "^*",
-        }
-        return [text.translate(str.maketrans(spellings)) if self.write.latex else text]
+        return [text.translate(_IN_LATEX) if self.write.latex else text]
 
     def _objective(self, text: str, is_dual: bool) -> tuple[str, list[str]]:
         sense = self.form.program.sense
@@ -142,8 +138,11 @@ class ConeDocument:
         objective = self._objective("½xᵀPx + " * self.is_quadratic + "cᵀx + d", False)
         return Display([objective, ("subject to", self._formula("b − Ax ∈ 𝒦"))])
 
+    def _stationarity(self) -> list[str]:
+        return self._formula("Px + " * self.is_quadratic + "Aᵀλ + c = 0")
+
     def _dual(self) -> list[tuple[str, list[str]]]:
-        constraints = [self._formula("Px + " * self.is_quadratic + "Aᵀλ + c = 0"), self._formula("λ ∈ 𝒦*")]
+        constraints = [self._stationarity(), self._formula("λ ∈ 𝒦*")]
         kinds = dict.fromkeys(cones.kind for cones in self.form.program.cones)
         cones = (self._words(f"the block of the {kind} cone {_DUAL_CONES[kind]}") for kind in kinds)
         objective = self._objective("d − bᵀλ" + " − ½xᵀPx" * self.is_quadratic, True)
@@ -165,7 +164,7 @@ class ConeDocument:
         yield Heading("Lagrangian")
         lagrangian = "½xᵀPx + " * self.is_quadratic + "cᵀx + d + λᵀ(Ax − b)"
         yield Display([("", self._formula(lagrangian)), ("with", self._formula("λ ∈ 𝒦*"))])
-        yield from (Heading("Stationarity"), Display([("", self._dual()[1][1])]))
+        yield from (Heading("Stationarity"), Display([("", self._stationarity())]))
         yield from (Heading("Dual"), Display(self._dual()))
         yield from (Heading("Complementary slackness"), Display([("", self._formula("λᵀ(b − Ax) = 0"))]))
         yield Heading("Recovering the primal variables")

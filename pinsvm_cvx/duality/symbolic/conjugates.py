@@ -38,6 +38,7 @@ def _is_line(e: Expr) -> bool:
 
 
 def _of_one_term(a: Expr, F: Expr, line: Expr) -> Iterator[Expr]:
+    """Candidates for the conjugate of a·F + line."""
     softplus = F.args[0] - 1 if isinstance(F, sp.log) else None
     inner = softplus.args[0] if isinstance(softplus, sp.exp) else F.args[0]
     if not _is_line(inner):
@@ -61,7 +62,8 @@ def _test_slopes(L: ConvexFunction) -> Array:
     low, high = L.conjugate().domain
     ends = np.array([end for stretch in L.curve.stretches for end in stretch[:2] if np.isfinite(end)])
     own = np.concatenate(L.subgradient(np.r_[ends - 1, ends, ends + 1]))
-    slopes = np.r_[own - 0.1, own + 0.1, np.linspace(max(low, min(high, 0) - 8), min(high, max(low, 0) + 8), 13)[1:-1]]
+    near_zero = np.linspace(max(low, min(high, 0) - 8), min(high, max(low, 0) + 8), 13)[1:-1]
+    slopes = np.r_[own - 0.1, own + 0.1, near_zero]
     return slopes[(low < slopes) & (slopes < high)]
 
 

@@ -14,12 +14,15 @@ from pinsvm_cvx.duality.symbolic.checking import Findings
 from pinsvm_cvx.duality.symbolic.conditions import Implication
 from pinsvm_cvx.duality.symbolic.layout import Math, Row, labelled
 from pinsvm_cvx.duality.symbolic.pieces import Pieces
+from pinsvm_cvx.duality.symbolic.probes import whole_loss
 from pinsvm_cvx.duality.symbolic.rendering import Writer
 from pinsvm_cvx.losses.printing.definitions import formula
 
+_WORDS_WIDTH = 40  # characters in a run of words inside a display
+
 
 class Definitions:
-    """Its lines are lists of parts, between which a line may break."""
+    """Writes the lines that define things. A line is a list of parts, between which it may break."""
 
     def __init__(self, findings: Findings, latex: bool) -> None:
         self.parts, self.known = findings.parts, findings.reader.known
@@ -41,7 +44,7 @@ class Definitions:
         found: list[str] = []
         for part in parts:
             if isinstance(part, str) and not isinstance(part, Math):
-                lines = textwrap.wrap(part.strip(), 40)
+                lines = textwrap.wrap(part.strip(), _WORDS_WIDTH)
                 if part.startswith(","):
                     found[-1], lines[0] = found[-1] + ",", lines[0].removeprefix(", ")
                 found += map(self._spaced, lines)
@@ -52,12 +55,19 @@ class Definitions:
     def _spaced(self, words: str) -> str:
         return self.write.words(f" {words} " if self.write.latex else words)
 
-    def provided(self, condition: list[str] | None) -> list[str]:
-        return (
-            [self.write.pick("  if ", r"\quad \text{if } {") + " ".join(condition) + "}" * self.write.latex]
-            if condition
-            else []
-        )
+    def provided(self, condition: list[str]) -> list[str]:
+        text = " ".join(condition)
+        return [self.write.pick(f"  if {text}", rf"\quad \text{{if }} {{{text}}}")]
+
+    @property
+    def _otherwise(self) -> str:
+        return self.write.pick("  otherwise", r"\quad \text{otherwise}")
+
+    def _equation(self, head: str, body: Expr, low: Expr = -sp.oo, high: Expr = sp.oo) -> list[str]:
+        """head = body, if the argument lies between low and high."""
+        first, *rest = self.write.terms([body])
+        where = Relation.between(low, T, high)
+        return [f"{head} = {first}", *rest, *(self.provided(self.write.relation(where)) if where else [])]
 
     def problem(self, problem: Problem) -> list[Row]:
         rows = [("minimise" if problem.sense > 0 else "maximise", self.write.terms(problem.terms))]
@@ -65,44 +75,41 @@ class Definitions:
 
     def _abbreviations(self, formulas: list[Expr], *roles: str) -> Iterator[list[str]]:
         for x in al.letters(formulas, *roles):
-            for body, domain in x.cases if x.role != "data" or not x.meaning else ():
-                if not x.function or domain is x.cases[0][1]:
-                    yield self.case(x, body, domain)
+            if x.role == "data" and x.meaning:  # the legend defines it in words
+                continue
+            for body, domain in x.cases:
+                yield self.case(x, body, domain)
 
     def case(self, x: Letter, body: Expr, domain: Domain) -> list[str]:
         parts = self.write.relation(Relation.of(x, "=", body, domain), with_domain=not x.function)
-        is_a_part = domain is self.known.rows and len(x.cases) > 1
-        return parts + [self.write.pick("  ", r"\quad ") + self.write.words("for the training rows")] * is_a_part
+        if domain is self.known.rows and len(x.cases) > 1:
+            parts.append(self.write.pick("  ", r"\quad ") + self.write.words("for the training rows"))
+        return parts
 
     def _pieces(self, head: str, pieces: Pieces) -> Iterator[list[str]]:
-        write = self.write
-        whole = pieces.formula(T)
-        for low, high, body in (
-            [(*pieces.domain, whole)] if whole is not None else [(*p[:2], p(T)) for p in pieces.pieces]
-        ):
-            first, *rest = write.terms([body])
-            where = Relation.between(low, T, high)
-            yield [f"{head} = {first}", *rest, *self.provided(write.relation(where) if where else None)]
+        if (whole := pieces.formula(T)) is not None:
+            yield self._equation(head, whole, *pieces.domain)
+        else:
+            for piece in pieces.pieces:
+                yield self._equation(head, piece(T), piece.low, piece.high)
         if pieces.domain != (-sp.oo, sp.oo):
-            yield [f"{head} = {write.notation['inf']}", write.pick("  otherwise", r"\quad \text{otherwise}")]
+            yield [f"{head} = {self.write.notation['inf']}", self._otherwise]
 
     def _body(self, head: str, body: Expr, domain: tuple[float, float]) -> Iterator[list[str]]:
         write, folded = self.write, sp.piecewise_fold(body)
-        for value, condition in folded.args if isinstance(folded, sp.Piecewise) else [(body, None)]:
-            first, *rest = write.terms([value])
-            where = [] if condition is None else self.provided([write.condition(condition)])
-            yield [
-                f"{head} = {first}",
-                *rest,
-                *([write.pick("  otherwise", r"\quad \text{otherwise}")] if condition == sp.true else where),
-            ]
+        if isinstance(folded, sp.Piecewise):
+            for value, condition in folded.args:
+                where = [self._otherwise] if condition == sp.true else self.provided([write.condition(condition)])
+                yield self._equation(head, value) + where
+        else:
+            yield self._equation(head, body)
         if inside := write.notation.interval(domain, write.argument):
             yield [f"{head} = {write.notation['inf']}", *self.words("unless", Math(inside))]
 
     def _loss(self, g: Letter) -> Any:
         """The model's own loss behind a letter, if there is one."""
         loss = (g.function.primal or g).function.loss
-        return loss and getattr(loss(self.known.probes[-1]), "whole", loss(self.known.probes[-1]))
+        return loss and whole_loss(loss(self.known.probes[-1]))
 
     def _in_numbers(self, g: Letter, function: Any, name: str, x: str) -> Iterator[list[str]]:
         """A function that has no formula in the parameters, as `losses` prints it."""
@@ -110,10 +117,11 @@ class Definitions:
         if "sup" not in written or not g.function.primal:
             yield [written]
             loss = (g.function.primal or g).function.loss
-            if not self.known.is_fixed(lambda probe: getattr(loss(probe), "whole", loss(probe)).fingerprint()):
+            if not self.known.is_fixed(lambda probe: whole_loss(loss(probe)).fingerprint()):
                 yield self.words("at the model's own values")
 
     def definition(self, g: Letter) -> Iterator[list[str]]:
+        """The lines that define a loss, as a function of u, or a conjugate, as one of a slope."""
         write, named, name, loss = self.write, g.function, self.write.letter(g), self._loss(g)
         taken = {name for name, _ in self.known.names.taken}
         write.argument = x = next((x for x in "stp" if x not in taken), "s'") if named.primal else "u"
@@ -123,10 +131,7 @@ class Definitions:
             primal = write.letter(named.primal)
             yield [f"{name}({x}) = " + write.pick(f"sup_u [{x}u − {primal}(u)]", rf"\sup_u \, [{x} u - {primal}(u)]")]
             if (body := named.primal.function.conjugate_body) is not None:
-                low, high = named.primal.function.slopes
-                first, *rest = write.terms([body])
-                where = Relation.between(low, T, high)
-                yield [f"{name}({x}) = {first}", *rest, *self.provided(write.relation(where) if where else None)]
+                yield self._equation(f"{name}({x})", body, *named.primal.function.slopes)
             elif loss.is_convex:
                 yield from self._in_numbers(g, loss.function.conjugate(), name, x)
         elif named.body is not None:
@@ -166,9 +171,8 @@ class Definitions:
         letters = al.letters(formulas)
         letters += [x.points for x in letters if x.points]
         letters += [x.function.centres for x in letters if x.points and x.function.centres]
-        domains = {d for e in formulas for d in e.atoms(Domain)} | {
-            x.domain for x in letters if x.domain.over != "rows" and x.role != "matrix"
-        }
+        domains = {d for e in formulas for d in e.atoms(Domain)}
+        domains |= {x.domain for x in letters if x.domain.over != "rows" and x.role != "matrix"}
         domains |= {d for x in letters if not x.function for _, d in x.cases}
         symbols = [*letters, *sorted(domains, key=lambda domain: domain.dummy_index)]
         symbols += [part for x in symbols for part in x.meaning if isinstance(part, Letter | Domain)]
@@ -181,8 +185,12 @@ class Definitions:
         return labelled("where", lines + [line for g in self.functions(formulas) for line in self.definition(g)])
 
     def implication(self, implication: Implication, is_reversed: bool = False, index: str | None = None) -> list[str]:
+        """ "premise ⇒ conclusion", or if it is reversed, "conclusion if premise"."""
         write, premise, conclusion = self.write, implication.premise, implication.conclusion
-        scope = [] if index else write.for_all(index := write.index_for(conclusion.domain), conclusion.domain)
+        scope = []
+        if index is None:
+            index = write.index_for(conclusion.domain)
+            scope = write.for_all(index, conclusion.domain)
         then = write.relation(conclusion, False, index)
         if not premise:
             return then + scope

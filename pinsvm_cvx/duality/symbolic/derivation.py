@@ -14,7 +14,7 @@ import cvxpy as cp
 
 from pinsvm_cvx.duality.cones import dualize
 from pinsvm_cvx.duality.symbolic import layout
-from pinsvm_cvx.duality.symbolic.algebra import Letter, Names, NoShortForm, letters
+from pinsvm_cvx.duality.symbolic.algebra import FORMULA_ERRORS, Letter, Names, NoShortForm, letters
 from pinsvm_cvx.duality.symbolic.checking import Derived, Findings, Trial, rule_agrees, trial
 from pinsvm_cvx.duality.symbolic.classes import with_class_index
 from pinsvm_cvx.duality.symbolic.cone_form import ConeDocument, ConeForm
@@ -35,6 +35,8 @@ from pinsvm_cvx.reporting.escaping import latex_text
 from pinsvm_cvx.runtime.streams import spell_missing_symbols
 
 _TRIALS = 2
+_PROBES_PER_SAMPLE = 2  # that are tried for a trial, since the declared problem may have no solution at one
+_SPREAD = 0.7  # a trial's random values lie within a factor of e^0.7 ≈ 2 of their centre
 _FAR, _NEAR = (1.0, 1.0, 1.0, 0.3), (0.1, 0.01, 0.0)  # shares of the way from the model's values to random ones
 
 
@@ -69,16 +71,19 @@ def _is_moderate(x: float) -> bool:
     return 0.1 <= abs(x) <= 10
 
 
-def _elsewhere(prober: Prober, known: Recogniser, k: int, reaches: tuple[float, ...]) -> Iterator[Probe]:
-    """Probes within the range, first far from the model's values. Extreme values are moved to about 1, where an
-    error in any term shows. Values have three digits where they can, since cvxpy rounds a power to a fraction."""
+def _trial_probes(prober: Prober, known: Recogniser, k: int, shares: tuple[float, ...]) -> Iterator[Probe]:
+    """Probes on sample k within the range, at these shares of the way from the model's values to random ones.
+
+    Extreme values are moved to about 1, where an error in any term shows. Values have three digits where they can,
+    since cvxpy rounds a power to a fraction.
+    """
     actual, near = known.probes[-1], known.probes[1].values
-    for reach in reaches:
+    for share in shares:
         values = {}
         for name, x in near.items():
             centre = x if _is_moderate(x) else 0.5 * x / abs(x)
-            moved = x + reach * (centre * exp(prober.rng.uniform(-0.7, 0.7)) - x)
-            values[name] = float(f"{moved:.3g}") if reach else x
+            moved = x + share * (centre * exp(prober.rng.uniform(-_SPREAD, _SPREAD)) - x)
+            values[name] = float(f"{moved:.3g}") if share else x
         if (probe := prober.like(actual, k, values)) and not known.range.violated(probe):
             yield probe
 
@@ -86,7 +91,7 @@ def _elsewhere(prober: Prober, known: Recogniser, k: int, reaches: tuple[float, 
 def _trials(prober: Prober, known: Recogniser, parts: list[Derived]) -> list[Trial]:
     found: list[Trial] = []
     for k in range(READING, READING + CHECKING):
-        for _, probe in zip(range(2), _elsewhere(prober, known, k, _FAR + _NEAR), strict=False):
+        for probe in islice(_trial_probes(prober, known, k, _FAR + _NEAR), _PROBES_PER_SAMPLE):
             if result := trial(parts, probe):
                 found.append(result)
                 break
@@ -95,7 +100,7 @@ def _trials(prober: Prober, known: Recogniser, parts: list[Derived]) -> list[Tri
     if not found:
         raise NoShortForm("no trial was found on which to check one")
     if all(result.is_constant for result in found):  # the model's own values are likely to give a w
-        nearer = (trial(parts, probe) for probe in _elsewhere(prober, known, READING, _NEAR))
+        nearer = (trial(parts, probe) for probe in _trial_probes(prober, known, READING, _NEAR))
         found += islice((result for result in nearer if result and not result.is_constant), 1)
     return found
 
@@ -114,7 +119,7 @@ def _findings(prober: Prober, labels: str, steps: dict[str, float], extremes: tu
     The samples in `extremes` contradicted an earlier reading. They are read too, so what they change gets a letter.
     """
     if not (probes := prober.for_reading(steps, extremes)):
-        raise NoShortForm("the build of its problem changes with the data")
+        raise NoShortForm("the structure of its problem changes with the data")
     reader, parts = _derived(probes, labels)
     known = reader.known
     at_fault = letters(known.range.violated(probes[-1]), "parameter")
@@ -138,7 +143,7 @@ def _attempt(prober: Prober, labels: str, steps: dict[str, float]) -> Findings |
         return _findings(prober, labels, steps)
     except NoShortForm as error:
         return str(error)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except FORMULA_ERRORS as error:
         return f"its expressions could not be read as formulas ({type(error).__name__})"
 
 
@@ -148,12 +153,18 @@ def _short_form(prober: Prober, labels: str) -> Findings | str:
     steps = prober.moves(list(present))
     moderate = [name for name in steps if not present[name] or _is_moderate(present[name])]
 
-    def holding(*names: str) -> Findings | str:  # never an extreme one: a check at C = 1e-7 would tell nothing
+    def holding(*names: str) -> Findings | str:
+        """With these parameters as numbers. None is extreme, since a check at C = 1e-7 would tell nothing."""
         return _attempt(prober, labels, {name: step for name, step in steps.items() if name not in names})
 
     found = holding()
-    if isinstance(found, str) and moderate and isinstance(found := holding(*moderate), Findings) and len(moderate) > 1:
-        return next((x for x in map(holding, reversed(moderate)) if isinstance(x, Findings)), found)
+    if isinstance(found, Findings) or not moderate:
+        return found
+    found = holding(*moderate)
+    if isinstance(found, Findings) and len(moderate) > 1:  # holding just one of them may be enough
+        for name in reversed(moderate):
+            if isinstance(better := holding(name), Findings):
+                return better
     return found
 
 
@@ -192,11 +203,11 @@ class Derivation:
         self._found = derive(prober, labels)
         self._shown: Findings | ConeForm = self._found
         if labels == "classes" and isinstance(self._found, Findings) and (shown := with_class_index(self._found)):
-            self._shown, more = shown, shown.class_counts[0] + 1
-            if other := self._for_classes(more):
-                self._shown = replace(
-                    shown, trials=shown.trials + other._shown.trials[:1], class_counts=(more - 1, more)
-                )
+            self._shown = shown
+            (count,) = shown.class_counts
+            if other := self._for_classes(count + 1):
+                trials = shown.trials + other._shown.trials[:1]
+                self._shown = replace(shown, trials=trials, class_counts=(count, count + 1))
         self.name, self.trials = prober.declaration.name, self._shown.trials
         self.is_short = isinstance(self._found, Findings)
 
@@ -209,8 +220,13 @@ class Derivation:
         except NoSolution:
             return None
         mine, theirs = self._document(False), other._document(False)
-        is_short = isinstance(mine, Document) and isinstance(theirs, Document)
-        return other if is_short and list(mine.formulas()) == list(theirs.formulas()) else None  # type: ignore[union-attr]
+        if (
+            isinstance(mine, Document)
+            and isinstance(theirs, Document)
+            and list(mine.formulas()) == list(theirs.formulas())
+        ):
+            return other
+        return None
 
     def _document(self, latex: bool) -> Document | ConeDocument:
         spell_missing_symbols()
@@ -298,7 +314,7 @@ class Derivation:
         if held := [name for name, x in values.items() if found.held.get(name, x) != x]:
             raise ValueError(f"This derivation is that of {held[0]} = {found.held[held[0]]:g}. Derive it again.")
         probe = self._prober.at(sample, {name: values.get(name, x) for name, x in known.probes[-1].values.items()})
-        is_alike = probe.outline == known.probes[0].outline and known.fits(probe)
+        is_alike = probe.branches_and_structure == known.probes[0].branches_and_structure and known.fits(probe)
         if not is_alike or not known.holds(probe) or known.range.violated(probe):
             raise ValueError(
                 "These values or data are outside the range of this derivation. Derive it again from a model with "

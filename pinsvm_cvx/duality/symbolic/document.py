@@ -17,7 +17,7 @@ from pinsvm_cvx.losses.printing.typesetting import letter_and_index
 
 
 def check_blocks(trials: list[Trial], write: Writer, symbols: dict[str, Math] | None = None) -> list[Block]:
-    """`symbols` has the parameters of a short form, by name."""
+    """The section on the trials. `symbols` has the parameters by name, and is None for a cone program."""
 
     def number(x: float, digits: int) -> Math:
         mantissa, _, exponent = f"{x:.{digits}g}".partition("e")
@@ -29,10 +29,12 @@ def check_blocks(trials: list[Trial], write: Writer, symbols: dict[str, Math] | 
         return number(round(x, 8) + 0.0, 8)  # the digits beyond are the solver's noise
 
     rows = [["training rows", *(str(trial.rows) for trial in trials)]]
-    rows += [["classes", *(str(trial.classes) for trial in trials)]] * bool(trials[0].classes)
+    if trials[0].classes:
+        rows += [["classes", *(str(trial.classes) for trial in trials)]]
     rows += [[symbol, *(number(t.values[name], 4) for t in trials)] for name, symbol in (symbols or {}).items()]
     rows += [["declared problem", *(value(trial.declared) for trial in trials)]]
-    rows += [["printed primal", *(value(trial.primal) for trial in trials)]] * (symbols is not None)
+    if symbols is not None:
+        rows += [["printed primal", *(value(trial.primal) for trial in trials)]]
     rows += [["printed dual", *(value(trial.dual) for trial in trials)]]
     words = [
         "The declared problem and the problems printed here were solved on trial data. The table gives their optimal "
@@ -63,9 +65,11 @@ class Document:
         self.write, self.math = self.define.write, self.define.math
 
     def _standalone(self, problems: list[Problem], *roles: str) -> list[Row]:
+        """Problems with all that is needed to read them outside the derivation."""
         define, formulas = self.define, [e for problem in problems for e in problem.formulas]
         notes = [define.words(*entry) for entry in define.legend(formulas) if entry[0] is not self.known.y]
-        notes += [define.words(Math("k"), "runs over the classes")] * bool(self.findings.class_counts)
+        if self.findings.class_counts:
+            notes.append(define.words(Math("k"), "runs over the classes"))
         notes += define.convex_steps(formulas)
         where = define.where(formulas, *roles)
         rows = [row for problem in problems for row in define.problem(problem)]
@@ -75,6 +79,7 @@ class Document:
         return [self.math(relation) for relation in self.known.range.relations()]
 
     def _held(self) -> list[Math]:
+        """The parameters that are printed as numbers, with their values."""
         found = []
         for key, x in self.findings.held.items():
             name, index = letter_and_index(key.removeprefix("loss__")) or (key, "")
@@ -96,10 +101,9 @@ class Document:
         for duality in (part.duality for part in self.parts):
             for function in duality.functions:
                 yield self.define.implication(function, True, NEW)
-                body = function.conclusion.sides[1]
                 values = duality.solved | {x: x.cases[0][0] for x, _ in duality.multipliers if x.cases}
-                for x, e in values.items() if with_values else ():
-                    if body.has(x):
+                for x, e in values.items():
+                    if with_values and function.conclusion.sides[1].has(x):
                         yield self.write.relation(Relation.of(x, "=", e, x.domain))
 
     def _notation(self) -> Paragraph:
@@ -119,7 +123,8 @@ class Document:
             entries[-1] += [] if f.columns is None else [f" of the columns {', '.join(map(str, f.columns))} alone"]
         for k, entry in enumerate(entries):
             words += ["; " if k else " Here ", *entry]
-        words += ["."] * bool(entries)
+        if entries:
+            words.append(".")
         if len(self.parts) > 1:
             words += [
                 f" The problem has {len(self.parts)} parts that share no variable, and their optimal values add up."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import reduce
 from itertools import pairwise
-from operator import add
+from operator import add, eq, ge, le
 from typing import Any
 
 import cvxpy as cp
@@ -19,6 +19,7 @@ from pinsvm_cvx.duality.symbolic.probes import Probe
 from pinsvm_cvx.losses.convex import plq
 from pinsvm_cvx.losses.function import ConvexFunction
 
+_COMPARISONS = {"=": eq, "<": le, ">": ge}  # cvxpy has no strict ones
 _ENTRYWISE: dict[type, tuple[Callable[..., Any], Callable[..., Any]]] = {  # in cvxpy and in NumPy
     al.Maximum: (cp.maximum, lambda *x: reduce(np.maximum, x)),
     al.Minimum: (cp.minimum, lambda *x: reduce(np.minimum, x)),
@@ -30,12 +31,12 @@ _ENTRYWISE: dict[type, tuple[Callable[..., Any], Callable[..., Any]]] = {  # in 
 }
 
 
-def _is_open(*values: Any) -> bool:
+def _is_cvxpy(*values: Any) -> bool:
     return any(isinstance(value, cp.Expression) for value in values)
 
 
 def _times(a: Any, b: Any) -> Any:
-    return cp.multiply(a, b) if _is_open(a, b) else a * b
+    return cp.multiply(a, b) if _is_cvxpy(a, b) else a * b
 
 
 def _closed_form(g: Letter) -> Expr | None:
@@ -43,8 +44,13 @@ def _closed_form(g: Letter) -> Expr | None:
     return g.function.primal and g.function.primal.function.conjugate_body
 
 
+def _is_bare_conjugate(g: Letter) -> bool:
+    """Whether it is a conjugate with neither pieces nor a formula. cvxpy can then state only a sum of its values."""
+    return g.function.primal is not None and not g.function.pieces and _closed_form(g) is None
+
+
 class Evaluator:
-    """An unknown letter is a cvxpy variable, unless `values` has it."""
+    """The values of formulas in a probe. A variable or a multiplier is a cvxpy variable, unless `values` has it."""
 
     def __init__(self, probe: Probe, values: dict[Letter, Any] | None = None) -> None:
         self.probe, self.values = probe, dict(values or {})
@@ -55,8 +61,8 @@ class Evaluator:
         constraints = []
         for relation in problem.constraints:
             for sign, (a, b) in self.sides(relation):
-                a = a if _is_open(a) else cp.Constant(a)
-                constraints.append(a == b if sign == "=" else a <= b if "<" in sign else a >= b)
+                a = a if _is_cvxpy(a) else cp.Constant(a)
+                constraints.append(_COMPARISONS[sign[0]](a, b))
         return cp.Problem((cp.Minimize if problem.sense > 0 else cp.Maximize)(objective), constraints + self.needed)
 
     def sides(self, relation: Relation) -> list[tuple[str, tuple[Any, Any]]]:
@@ -83,7 +89,8 @@ class Evaluator:
         if isinstance(e, al.Total):
             return self._total(*e.args)
         if isinstance(e, al.Largest):
-            return (cp.max if _is_open(x := self.vector(*e.args)) else np.max)(x)
+            x = self.vector(*e.args)
+            return cp.max(x) if _is_cvxpy(x) else np.max(x)
         if isinstance(e, al.Product):
             return self._block(e.args[0], domain, e.args[2]) @ self.vector(*e.args[1:])
         if isinstance(e, al.Adjoint):
@@ -98,20 +105,21 @@ class Evaluator:
             return self._call(e.args[0], e.args[1], domain)
         args = [self(arg, domain) for arg in e.args]
         if e.is_Add or e.is_Mul:
-            return reduce(add if e.is_Add else _times, sorted(args, key=_is_open))
+            return reduce(add if e.is_Add else _times, sorted(args, key=_is_cvxpy))
         if e.is_Pow:
-            return cp.power(*args, approx=False) if _is_open(*args) else args[0] ** args[1]
-        return _ENTRYWISE[type(e)][not _is_open(*args)](*args)
+            return cp.power(*args, approx=False) if _is_cvxpy(*args) else args[0] ** args[1]
+        in_cvxpy, in_numpy = _ENTRYWISE[type(e)]
+        return in_cvxpy(*args) if _is_cvxpy(*args) else in_numpy(*args)
 
     def _call(self, g: Letter, argument: Expr, domain: Domain) -> Any:
         x = self(argument, domain)
-        if _is_open(x) and (body := _closed_form(g)) is not None:
+        if _is_cvxpy(x) and (body := _closed_form(g)) is not None:
             sign = -1 if g.function.primal.function.slopes[1] == 0 else 1  # cvxpy's powers are of positive numbers
             bound = cp.Variable(x.shape)  # the formula itself has no value a round-off outside its domain
             self.needed.append(bound >= self.at(body.xreplace({al.T: sign * al.T}), sign * x))
             return bound
         function = self.function(g)
-        if not _is_open(x):
+        if not _is_cvxpy(x):
             return function(np.clip(x, *function.domain))
         if not x.is_affine():  # cvxpy has found the declared function monotone here, but cannot see that in pieces
             x, bounded = cp.Variable(x.shape), x
@@ -138,15 +146,17 @@ class Evaluator:
 
     def _total(self, e: Expr, domain: Domain) -> Any:
         weight, call = al.split(e, lambda factor: isinstance(factor, al.Call))
-        is_conjugate = isinstance(call, al.Call) and not call.args[0].function.pieces and call.args[0].function.primal
-        if is_conjugate and _closed_form(call.args[0]) is None and _is_open(s := self.vector(call.args[1], domain)):
-            C = self.vector(weight, domain)
-            value, needed = self.function(call.args[0].function.primal).conjugate_total(cp.multiply(C, s), C)
-            self.needed += needed
-            return value
-        if isinstance(e, al.Square) and _is_open(x := self.vector(e.args[0], domain)) and x.is_affine():
+        if isinstance(call, al.Call) and _is_bare_conjugate(call.args[0]):
+            g, argument = call.args
+            if _is_cvxpy(s := self.vector(argument, domain)):
+                C = self.vector(weight, domain)
+                value, needed = self.function(g.function.primal).conjugate_total(cp.multiply(C, s), C)
+                self.needed += needed
+                return value
+        if isinstance(e, al.Square) and _is_cvxpy(x := self.vector(e.args[0], domain)) and x.is_affine():
             return cp.sum_squares(x)
-        return (cp.sum if _is_open(x := self.vector(e, domain)) else np.sum)(x)
+        x = self.vector(e, domain)
+        return cp.sum(x) if _is_cvxpy(x) else np.sum(x)
 
     def _norm(self, e: al.Norm) -> Any:
         p, blocks = e.args[0], [self.vector(*block) for block in e.blocks]
@@ -157,7 +167,7 @@ class Evaluator:
             norm = cp.normNuc(matrix) if p.name == "nuclear" else cp.sigma_max(matrix)
         else:
             norm = cp.norm(stack, float(p))
-        return norm if _is_open(*blocks) else norm.value
+        return norm if _is_cvxpy(*blocks) else norm.value
 
     def function(self, letter: Letter) -> ConvexFunction:
         """A named function, from its printed pieces if it has some."""

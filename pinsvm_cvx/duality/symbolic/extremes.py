@@ -1,4 +1,4 @@
-"""Holding what was read on small samples, near the model's values, to calls of the declaration far from those.
+"""Testing the formulas on large samples and at far values of the parameters. They were read on neither.
 
 A cap such as min(m, 100), or a branch that tracing cannot see, shows only there. Nothing is solved.
 """
@@ -11,12 +11,14 @@ from functools import partial
 import numpy as np
 import sympy as sp
 
+from pinsvm_cvx.duality.symbolic.algebra import FORMULA_ERRORS
 from pinsvm_cvx.duality.symbolic.probes import EXTREME, Probe, Prober
 from pinsvm_cvx.duality.symbolic.recognition import Recogniser
 
 _FAR_VALUES = (30.0, -30.0, 1e-6, -1e-6, 1e6, -1e6)
 _MOST_CUTS = 3  # of one parameter's range
 _DIGITS = 6  # of an end that is found by bisection
+_DECIMALS = 11  # an end nearer to zero than this is zero
 _NEAR_AN_END = 1e-4  # of the way from an end of the range to the model's value
 
 
@@ -26,7 +28,7 @@ def _contradicts(known: Recogniser, probe: Probe | None) -> bool:
         return False
     try:
         return not known.range.violated(probe) and not known.holds(probe)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):  # a letter has no value here
+    except FORMULA_ERRORS:
         return True
 
 
@@ -40,6 +42,7 @@ def narrow_range(prober: Prober, known: Recogniser) -> list[str]:
 
 
 def _narrow(prober: Prober, known: Recogniser, name: str) -> bool:
+    """Cut one parameter's range. True if the formulas then hold at all the values that are tried."""
     letter, near = known.parameters[name], known.probes[0].values
     is_wrong = partial(_is_wrong_at, prober, known, name)
     for _ in range(_MOST_CUTS):
@@ -60,10 +63,16 @@ def _is_wrong_at(prober: Prober, known: Recogniser, name: str, x: float) -> bool
 
 def _last_right(is_wrong: Callable[[float], bool], right: float, wrong: float) -> sp.Rational:
     """Where the formulas start to be wrong, by bisection among the numbers of a few digits."""
-    while (middle := float(f"{(right + wrong) / 2:.{_DIGITS}g}")) not in (right, wrong) and abs(wrong - right) > 1e-12:
-        right, wrong = (right, middle) if is_wrong(middle) else (middle, wrong)
-    shortest = min(right, wrong, key=lambda x: len(f"{round(x, 11):.{_DIGITS}g}"))  # a strict bound fails at its end
-    return sp.Rational(f"{round(shortest, 11):.{_DIGITS}g}")
+    while abs(wrong - right) > 10.0 ** -(_DECIMALS + 1):
+        middle = float(f"{(right + wrong) / 2:.{_DIGITS}g}")
+        if middle in (right, wrong):
+            break
+        if is_wrong(middle):
+            wrong = middle
+        else:
+            right = middle
+    # The rounder of the two is the end. That is `wrong` if the bound is strict.
+    return sp.Rational(min((f"{round(x, _DECIMALS):.{_DIGITS}g}" for x in (right, wrong)), key=len))
 
 
 def misread_sample(prober: Prober, known: Recogniser) -> int | None:

@@ -12,8 +12,8 @@ import sympy as sp
 
 from pinsvm_cvx.duality.symbolic import conjugates
 from pinsvm_cvx.duality.symbolic.algebra import ONE, Domain, Expr, Letter, Product, T, letters
-from pinsvm_cvx.duality.symbolic.pieces import Named, NotPiecewise, Piece, Pieces
-from pinsvm_cvx.duality.symbolic.probes import READING, Each, Probe, Substitute, convex_part
+from pinsvm_cvx.duality.symbolic.pieces import NamedFunction, NotPiecewise, Piece, Pieces
+from pinsvm_cvx.duality.symbolic.probes import READING, PerProbe, Probe, Substitute, convex_part, whole_loss
 from pinsvm_cvx.duality.symbolic.recognition import Recogniser, literal
 from pinsvm_cvx.losses import Loss
 from pinsvm_cvx.losses.convex.plq import PLQ
@@ -23,13 +23,15 @@ from pinsvm_cvx.modeling.basis import cross
 from pinsvm_cvx.modeling.functions import Function
 from pinsvm_cvx.runtime.arrays import dense
 
-_CLOSED_FORM_TOLERANCE = 1e-3  # it only picks among candidates, and cvxpy rounds a power; the trials solve the pick
+_CLOSED_FORM_TOLERANCE = 1e-3  # loose, as cvxpy rounds a power. It only picks a candidate, which the trials then check
+_RANK_TOLERANCE = 1e-12  # eigenvalues of a kernel matrix below this share of the largest are round-off
+_ZERO_SLOPE = 1e-70  # a slope that only tends to 0, as that of exp(u) does, is reported as less than this
 
 
 def points_of(function: Function) -> Array:
     """All the rows at which functions of this basis are evaluated, with all their columns."""
     basis = function.basis
-    return np.vstack([dense(rows) for rows in [basis.sample.X] * (basis.m > 0) + basis.others])
+    return np.vstack([dense(rows) for rows in ([basis.sample.X, *basis.others] if basis.m else basis.others)])
 
 
 def _feature_count(probe: Probe) -> int:
@@ -52,7 +54,7 @@ def _features(function: Function, rows: Array, width: int) -> Array:
         return chosen(rows)
     points = chosen(points_of(function))
     eigenvalues, vectors = np.linalg.eigh(basis.kernel(points, points))
-    kept = np.flatnonzero(eigenvalues > 1e-12 * eigenvalues[-1])[::-1]
+    kept = np.flatnonzero(eigenvalues > _RANK_TOLERANCE * eigenvalues[-1])[::-1]
     features = basis.kernel(chosen(rows), points) @ (vectors[:, kept] / np.sqrt(eigenvalues[kept]))
     return np.pad(features, ((0, 0), (0, width - len(kept))))
 
@@ -68,7 +70,7 @@ class FunctionLetters:
         The index of its K and φ, if they are not the estimator's.
     """
 
-    def __init__(self, function: Each[Function], known: Recogniser) -> None:
+    def __init__(self, function: PerProbe[Function], known: Recogniser) -> None:
         self.function, self.known, first = function, known, function(known.probes[0])
         self.letter = known.names.own(first.name, "function")
         tag = (self.letter.tag or self.letter.name) if len(known.probes[0].statement.H.functions) > 1 else ""
@@ -86,7 +88,7 @@ class FunctionLetters:
     def at(self, points: Letter) -> Letter:
         """The letter of f(x_i), which abbreviates w·φ(x_i) + b."""
         if points not in self.values:
-            features = Each(lambda p: _features(self.function(p), points.value(p), len(self.w.domain.ids(p))))
+            features = PerProbe(lambda p: _features(self.function(p), points.value(p), len(self.w.domain.ids(p))))
             facts = {"domain": points.domain, "function": self, "points": points}
             Phi = Letter.of("phi", "matrix", columns=self.w.domain, value=features, **facts)
             facts["meaning"] = self.letter.meaning
@@ -96,6 +98,7 @@ class FunctionLetters:
 
 
 def features_of(values: Letter) -> Letter:
+    """The matrix Φ in the definition of a function's values."""
     return next(iter(values.cases[0][0].atoms(Product))).args[0]
 
 
@@ -106,47 +109,62 @@ class LossLetters:
         self.known = known
         self.letters: dict[Any, Letter] = {}
 
-    def of(self, loss: Each[Loss], atom: Expr | None = None) -> Letter:
-        """`atom` is the formula in T of a loss that is one of cvxpy's atoms."""
+    def of(self, loss: PerProbe[Loss], atom: Expr | None = None) -> Letter:
+        """The letter of a loss: L, or G for the convex part of one that is not convex.
+
+        `atom` is the formula in T of a loss that is one of cvxpy's atoms.
+        """
         first = loss(self.known.probes[0])
-        key = getattr(first, "whole", first).fingerprint()
-        if key not in self.letters:
-            is_step = isinstance(first, Substitute) and not first.whole.is_convex
-            named = Named(numeric=loss.then(lambda L: L.function), loss=loss)
-            body = self.body(loss.then(lambda L: getattr(L, "whole", L))) if atom is None else atom
-            named.body, named.whole = (None, body) if is_step else (body, None)
-            if isinstance(convex_part(first), PLQ):
-                named.pieces = self._from_body(named.body, loss) or self.known.attempted(
-                    partial(self._from_numbers, named.numeric)
-                )
-            if not named.pieces and not is_step:
-                for parameter in letters([] if body is None else [body], "parameter"):
-                    self.known.range.sign(parameter, is_strict=True)  # which may decide the ends of its slopes
-                self._keep_curvature(sp.S.Zero if body is None else body)
-                slopes = loss.then(lambda L: [x * (abs(x) > 1e-70) for x in convex_part(L).conjugate().domain])
-                if atom is None:
-                    low, high = (self.known.number(slopes.then(itemgetter(k)), False) for k in (0, 1))
-                else:  # they depend on no parameter
-                    low, high = map(literal, slopes(self.known.probes[0]))
-                named.slopes = -sp.oo if low is None else low, sp.oo if high is None else high
-                if body is not None and not isinstance(first, Substitute):
-                    named.conjugate_body = self._conjugate(body, named.numeric)
-            self.letters[key] = self.known.names.fresh("G" if is_step else "L", "function", function=named)
+        key = whole_loss(first).fingerprint()
+        if key in self.letters:
+            return self.letters[key]
+        is_convex = whole_loss(first).is_convex
+        named = NamedFunction(numeric=loss.then(lambda L: L.function), loss=loss)
+        body = self.body(loss.then(whole_loss)) if atom is None else atom
+        if is_convex:
+            named.body = body
+        else:
+            named.whole = body
+        if isinstance(convex_part(first), PLQ):
+            named.pieces = self._from_body(named.body, loss)
+            named.pieces = named.pieces or self.known.attempted(partial(self._from_numbers, named.numeric))
+        if is_convex and not named.pieces:
+            if body is not None:
+                self._keep_shape(body)
+            named.slopes = self._slopes(loss, is_atom=atom is not None)
+            if body is not None and not isinstance(first, Substitute):
+                named.conjugate_body = self._conjugate(body, named.numeric)
+        self.letters[key] = self.known.names.fresh("L" if is_convex else "G", "function", function=named)
         return self.letters[key]
 
-    def _keep_curvature(self, formula: Expr) -> None:
-        """A power changes its curvature at the exponents 0 and 1, so each exponent must stay on its side of them."""
-        for power in formula.atoms(sp.Pow):
-            for distance in (power.exp, power.exp - 1) if power.base.has(T) and not power.exp.has(T) else ():
-                self.known.range.sign(sp.factor(distance), is_strict=True)
+    def _slopes(self, loss: PerProbe[Loss], is_atom: bool) -> tuple[Expr, Expr]:
+        """The least and the greatest slope of a smooth loss. One that has no formula is taken as infinite."""
+        slopes = loss.then(lambda L: [x * (abs(x) > _ZERO_SLOPE) for x in convex_part(L).conjugate().domain])
+        if is_atom:  # they depend on no parameter
+            low, high = map(literal, slopes(self.known.probes[0]))
+        else:
+            low, high = (self.known.number(slopes.then(itemgetter(k)), or_letter=False) for k in (0, 1))
+        return -sp.oo if low is None else low, sp.oo if high is None else high
 
-    def _conjugate(self, body: Expr, function: Each[Any]) -> Expr | None:
+    def _keep_shape(self, formula: Expr) -> None:
+        """Limit the range so that the loss keeps its shape.
+
+        A parameter's sign may decide the ends of the slopes. A power changes its curvature at the exponents 0 and 1.
+        """
+        for parameter in letters([formula], "parameter"):
+            self.known.range.sign(parameter, is_strict=True)
+        for power in formula.atoms(sp.Pow):
+            if power.base.has(T) and not power.exp.has(T):
+                self.known.range.sign(sp.factor(power.exp), is_strict=True)
+                self.known.range.sign(sp.factor(power.exp - 1), is_strict=True)
+
+    def _conjugate(self, body: Expr, function: PerProbe[Any]) -> Expr | None:
         for candidate, probe in product(conjugates.candidates(body), self.known.probes[:READING]):
             if conjugates.error(candidate, function(probe), probe) <= _CLOSED_FORM_TOLERANCE:
                 return candidate
         return None
 
-    def body(self, loss: Each[Loss]) -> Expr | None:
+    def body(self, loss: PerProbe[Loss]) -> Expr | None:
         """Its formula in T, with its parameters in the model's own letters."""
         formula = loss(self.known.probes[0]).formula
         if not formula or not self.known.everywhere(lambda p: getattr(loss(p).formula, "term", None) == formula.term):
@@ -157,10 +175,10 @@ class LossLetters:
         }
         return of_term(formula.term, formula.parameters).xreplace(values | {real("u"): T})
 
-    def _ends(self, function: Each[Any]) -> list[Expr]:
+    def _ends(self, function: PerProbe[Any]) -> list[Expr]:
         return [self.known.number(function.then(lambda L, k=k: L.domain[k])) for k in (0, 1)]
 
-    def _from_body(self, body: Expr | None, loss: Each[Loss]) -> Pieces | None:
+    def _from_body(self, body: Expr | None, loss: PerProbe[Loss]) -> Pieces | None:
         if body is None:
             return None
         try:
@@ -169,7 +187,7 @@ class LossLetters:
             return None
         return pieces.plus(Pieces.line(sp.S.Zero, sp.S.Zero, self.known.range, *self._ends(loss)))
 
-    def _from_numbers(self, function: Each[PLQ]) -> Pieces | None:
+    def _from_numbers(self, function: PerProbe[PLQ]) -> Pieces | None:
         """A loss that was built from numbers has pieces whose numbers can be recognised."""
         table = function.then(lambda L: np.array(L.pieces(), float))
         if not self.known.is_fixed(table.then(len)):
@@ -187,6 +205,6 @@ class LossLetters:
             self.known.range.sign(M, is_strict=True)
             zero, one = sp.S.Zero, sp.S.One
             rows = (-sp.oo, -M, zero, -2 * M, -(M**2)), (-M, M, one, zero, zero), (M, sp.oo, zero, 2 * M, -(M**2))
-            named = Named(Pieces(tuple(Piece(*row) for row in rows), self.known.range))
+            named = NamedFunction(Pieces(tuple(Piece(*row) for row in rows), self.known.range))
             self.letters[M] = self.known.names.fresh("h L", "function", function=named, domain=ONE)
         return self.letters[M]

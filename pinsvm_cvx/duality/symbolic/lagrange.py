@@ -17,7 +17,7 @@ from pinsvm_cvx.duality.symbolic import algebra as al
 from pinsvm_cvx.duality.symbolic.algebra import ONE, Domain, Expr, Letter, Relation
 from pinsvm_cvx.duality.symbolic.conditions import Duality, Implication, Subgradient, balanced, plain, rearranged
 from pinsvm_cvx.duality.symbolic.functions import features_of
-from pinsvm_cvx.duality.symbolic.pieces import ZERO, Named, Pieces
+from pinsvm_cvx.duality.symbolic.pieces import ZERO, NamedFunction, Piece, Pieces
 from pinsvm_cvx.duality.symbolic.recognition import Recogniser
 from pinsvm_cvx.duality.symbolic.recovery import isolated, recover
 from pinsvm_cvx.duality.symbolic.reduction import Cone, Reduced, Term, leading
@@ -27,12 +27,27 @@ _MULTIPLIERS = "lambda alpha beta mu theta nu kappa omega sigma pi"
 
 
 class Dualiser:
+    """Works out the `result`, step by step, in its constructor.
+
+    Attributes
+    ----------
+    slopes
+        The Lagrangian's linear coefficient of each variable, as summands on their domains.
+    gain
+        The terms of the dual's objective.
+    eliminable
+        The multipliers that a constraint of the dual may fix.
+    """
+
     def __init__(self, reduced: Reduced, known: Recogniser) -> None:
-        self.known, self.names, self.result = known, known.names, Duality()
-        self.slopes: dict[Letter, list[tuple[Expr, Domain]]] = defaultdict(list)  # the Lagrangian's, in each variable
+        self.known, self.names = known, known.names
+        self.result = result = Duality()
+        self.slopes: dict[Letter, list[tuple[Expr, Domain]]] = defaultdict(list)
         self.gain: list[Expr] = []
-        self.spare: list[Letter] = []  # the multipliers that an equality of the dual may eliminate
+        self.eliminable: list[Letter] = []
         self.curves: dict[Pieces, Letter] = {}
+
+        # The Lagrangian. One term of each bare variable, such as ½w², stays as it is and needs no multiplier.
         own: dict[Letter, Term] = {}
         for term in sorted(reduced.terms, key=lambda term: term.is_constraint):
             if isinstance(term.u, Letter) and not term.u.cases and term.u.domain is term.domain:
@@ -41,8 +56,8 @@ class Dualiser:
             self._state(term, x)
         for domain, cost in reduced.linear.items():
             if (cost := al.total(cost, domain)) != 0:
-                self.result.primal.terms.append(cost)
-                self.result.lagrangian.append(cost)
+                result.primal.terms.append(cost)
+                result.lagrangian.append(cost)
                 self._differentiate(cost, sp.S.One, ONE)
         defined = []
         for term, u, multiplier in self._lettered([term for term in reduced.terms if term not in own.values()]):
@@ -52,20 +67,23 @@ class Dualiser:
                 defined.append((self._define(term, u, multiplier), u, multiplier))
         for cone in reduced.cones:
             self._take_cone(cone)
-        self.values = [x for x in self.slopes if x.cases]
-        self._pass_to_the_weights()
+
+        # Its minimum over each variable, with w and b first.
+        function_values = [x for x in self.slopes if x.cases]
+        for values in function_values:
+            self._pass_to_the_weights(values)
         for x in sorted({*self.slopes, *own}, key=lambda x: (x.name != "w", x.name != "b", x.dummy_index)):
             self._minimise(x, own.get(x), al.collected(-self._gathered(self.slopes[x], x.domain)))
         for term, u, multiplier in defined:
             self._minimise(u, term, multiplier)
-        result = self.result
-        result.dual = simplified(sp.Add(*self.gain), result.dual.constraints, self.spare, known)
+
+        result.dual = simplified(sp.Add(*self.gain), result.dual.constraints, self.eliminable, known)
         result.slackness = [s for s in result.slackness if s.conclusion.sides[0] != s.conclusion.sides[1]]
-        recover(result, self.values)
+        recover(result, function_values)
 
     def _named(self, pieces: Pieces) -> Letter:
         if pieces not in self.curves:
-            self.curves[pieces] = self.names.fresh("g h psi chi", "function", function=Named(pieces))
+            self.curves[pieces] = self.names.fresh("g h psi chi", "function", function=NamedFunction(pieces))
         return self.curves[pieces]
 
     def _value(self, term: Term, x: Expr) -> Expr:
@@ -103,7 +121,7 @@ class Dualiser:
                 continue
             arguments = [None] * len(group) if _is_plain_bound(term) else self._letters("u r t p", "variable", group)
             found += zip(group, arguments, self._letters(_MULTIPLIERS, "multiplier", group), strict=True)
-        self.spare += [multiplier for term, _, multiplier in found if term.domain is ONE]
+        self.eliminable += [multiplier for term, _, multiplier in found if term.domain is ONE]
         return found
 
     def _shape(self, term: Term) -> Any:
@@ -116,6 +134,7 @@ class Dualiser:
         return formulas.xreplace(stems), term.function, "a class" if is_a_class else term.domain
 
     def _letters(self, choices: str, role: str, group: list[Term]) -> list[Letter]:
+        """A letter for each term of a group. They differ in a subscript: that of their functions, or else a number."""
         stem = self.names.fresh(choices, role, domain=group[0].domain)
         if len(group) == 1:
             return [stem]
@@ -128,6 +147,7 @@ class Dualiser:
         ]
 
     def _define(self, term: Term, u: Letter, multiplier: Letter) -> Term:
+        """Name the term's argument u, and add λ·(argument − u) to the Lagrangian."""
         if term.pieces and term.tilt == 0 and term.pieces.conjugate().domain[1] == 0:  # so that λ ≥ 0
             term = replace(term, u=-term.u, pieces=term.pieces.after(Pieces.line(-sp.S.One, ZERO, self.known.range)))
         u.cases = [*u.cases, (term.u, term.domain)]
@@ -167,7 +187,7 @@ class Dualiser:
         for theta, (v, domain) in zip(thetas, cone.norm.blocks, strict=True):
             self._differentiate(v, theta, domain)
         self._differentiate(-cone.bound, alpha, ONE)
-        self.spare += [*thetas, alpha]
+        self.eliminable += [*thetas, alpha]
         self.result.primal.constraints.append(Relation.of(cone.norm, "<=", cone.bound))
         self.result.lagrangian += [inner, -alpha * cone.bound]
         self.result.multipliers += [(x, self.result.primal.constraints[-1]) for x in (*thetas, alpha)]
@@ -217,21 +237,21 @@ class Dualiser:
         cases += [(ZERO, cell) for cell in sorted(domain.cells - covered, key=lambda cell: cell.dummy_index)]
         return -self.names.own("v", "multiplier", tag, domain=domain, cases=[(-e, part) for e, part in cases])
 
-    def _pass_to_the_weights(self) -> None:
+    def _pass_to_the_weights(self, values: Letter) -> None:
         """With the slope −v in f's values, w has the slope −Σ v_i φ(x_i), and b has −Σ v_i."""
-        for values in self.values:
-            parts, f = self.slopes.pop(values), values.function
-            cases = self._cases(parts)
-            candidates = (d for d in (cases[0][1], *self.known.domains) if all(d.covers(part) for _, part in cases))
-            domain = min(candidates, key=lambda d: len(d.cells))
-            v = al.collected(-self._gathered(parts, domain, f.w.tag))
-            if v.is_Add:
-                v = self.names.own("v", "multiplier", f.w.tag, domain=domain, cases=[(v, domain)])
-            self.slopes[f.w].append((-_adjoint(features_of(values), v, domain), f.w.domain))
-            if f.b != 0:
-                self.slopes[f.b].append((-al.summed(v, domain), ONE))
+        parts, f = self.slopes.pop(values), values.function
+        cases = self._cases(parts)
+        candidates = (d for d in (cases[0][1], *self.known.domains) if all(d.covers(part) for _, part in cases))
+        domain = min(candidates, key=lambda d: len(d.cells))
+        v = al.collected(-self._gathered(parts, domain, f.w.tag))
+        if v.is_Add:
+            v = self.names.own("v", "multiplier", f.w.tag, domain=domain, cases=[(v, domain)])
+        self.slopes[f.w].append((-_adjoint(features_of(values), v, domain), f.w.domain))
+        if f.b != 0:
+            self.slopes[f.b].append((-al.summed(v, domain), ONE))
 
     def _minimise(self, x: Letter, term: Term | None, p: Expr) -> None:
+        """Minimise term(x) − p·x over x. That gives the dual a conjugate and a box for p, and x its conditions."""
         result = self.result
         if term is None:
             result.stationarity.append((x, balanced(p, "=", ZERO, x.domain)))
@@ -240,48 +260,58 @@ class Dualiser:
             return
         weight, domain, shifted = term.weight, term.domain, p - term.tilt
         conjugate = term.pieces.conjugate() if term.pieces else None
-        function = term.function
         value = conjugate.formula(shifted, weight) if conjugate else None
         if value is None:
-            function = function or self._named(term.pieces)  # type: ignore[arg-type]
-            value = weight * al.Call(_conjugate_of(function, conjugate), al.collected(shifted / weight))
+            value = weight * al.Call(_conjugate_of(self._letter_of(term), conjugate), al.collected(shifted / weight))
         self.gain.append(-sp.Add(*(al.total(plain(part), domain) for part in sp.Add.make_args(value))))
 
-        def scaled(slope: Expr) -> Expr:
-            return slope if slope.is_infinite else al.tidy(weight * slope + term.tilt)
+        low, high = conjugate.domain if conjugate else self._letter_of(term).function.slopes
+        box = Relation.between(term.scaled(low), p, term.scaled(high), domain)
+        if box:
+            box = rearranged(box)
+            result.dual.constraints.append(box)
 
-        low, high = conjugate.domain if conjugate else function.function.slopes  # type: ignore[union-attr]
-        box = Relation.between(scaled(low), p, scaled(high), domain)
-        box = box and rearranged(box)
-        result.dual.constraints += [box] if box else []
-        if not (conjugate and term.pieces):
-            result.stationarity.append((x, Subgradient(shifted, weight, function, x, domain, box)))  # type: ignore[arg-type]
-            result.unsolved += [] if x.cases else [x]
-            return
-        argument = term.u
-        for piece in conjugate.pieces:
-            inside = Relation.between(scaled(piece.low), p, scaled(piece.high), domain, "<")
-            inside = rearranged(inside) if inside and len(inside.signs) == 1 else inside
-            solution = al.collected(2 * piece.a * shifted / weight + piece.b)
-            if piece.low != piece.high:
-                result.equations.append(Implication(inside, Relation.of(argument, "=", solution, domain)))
-                result.slackness += [Implication(inside, Relation.of(x, "=", solution, domain))] if inside else []
-        for piece in term.pieces.pieces:
-            if piece.a == 0 and piece.low != piece.high:
-                inside = Relation.between(piece.low, x, piece.high, domain, "<")
-                result.slackness.append(Implication(inside, balanced(p, "=", scaled(piece.b), domain)))
-        if len(conjugate.pieces) == 1 and not box and conjugate.pieces[0].a != 0:
-            result.stationarity.append((x, Relation.of(x, "=", solution, domain)))
-            if not x.cases:
-                result.solved[x] = result.equations.pop().conclusion.sides[1]
-            return
-        result.unsolved += [] if x.cases else [x]
-        if box and (term.is_constraint or len(term.pieces.pieces) == 1) and term.pieces.is_linear:
+        if conjugate and term.pieces:
+            self._add_slackness(x, term, term.pieces, conjugate, p)
+            if len(conjugate.pieces) == 1 and not box and conjugate.pieces[0].a != 0:  # a parabola, so p gives x
+                solution = _argument_for(conjugate.pieces[0], term, p)
+                result.stationarity.append((x, Relation.of(x, "=", solution, domain)))
+                if not x.cases:
+                    result.equations.pop()
+                    result.solved[x] = solution
+                return
+        if not x.cases:
+            result.unsolved.append(x)
+        if box and term.pieces and len(term.pieces.pieces) == 1 and term.pieces.is_linear:  # the box says it all
             result.stationarity.append((x, box))
         else:
-            result.stationarity.append(
-                (x, Subgradient(shifted, weight, function or self._named(term.pieces), x, domain, box))
-            )
+            result.stationarity.append((x, Subgradient(shifted, weight, self._letter_of(term), x, domain, box)))
+
+    def _letter_of(self, term: Term) -> Letter:
+        return term.function or self._named(term.pieces)  # type: ignore[arg-type]
+
+    def _add_slackness(self, x: Letter, term: Term, pieces: Pieces, conjugate: Pieces, p: Expr) -> None:
+        """Inside a piece of the conjugate, p gives x. Inside a straight piece of the term, x gives p."""
+        result, domain = self.result, term.domain
+        for piece in conjugate.pieces:
+            if piece.low == piece.high:
+                continue
+            inside = Relation.between(term.scaled(piece.low), p, term.scaled(piece.high), domain, "<")
+            if inside and len(inside.signs) == 1:
+                inside = rearranged(inside)
+            solution = _argument_for(piece, term, p)
+            result.equations.append(Implication(inside, Relation.of(term.u, "=", solution, domain)))
+            if inside:
+                result.slackness.append(Implication(inside, Relation.of(x, "=", solution, domain)))
+        for piece in pieces.pieces:
+            if piece.a == 0 and piece.low != piece.high:
+                inside = Relation.between(piece.low, x, piece.high, domain, "<")
+                result.slackness.append(Implication(inside, balanced(p, "=", term.scaled(piece.b), domain)))
+
+
+def _argument_for(piece: Piece, term: Term, p: Expr) -> Expr:
+    """The argument at which the term has the slope p, which is the slope of this piece of its conjugate."""
+    return al.collected(2 * piece.a * (p - term.tilt) / term.weight + piece.b)
 
 
 def _is_plain_bound(term: Term) -> bool:
@@ -300,7 +330,7 @@ def _conjugate_of(function: Letter, pieces: Pieces | None) -> Letter:
     named = function.function
     if named.conjugate is None:
         named.conjugate = Letter.of(
-            function.name, "function", tag=function.tag, function=Named(pieces, primal=function)
+            function.name, "function", tag=function.tag, function=NamedFunction(pieces, primal=function)
         )
     return named.conjugate
 

@@ -52,17 +52,18 @@ def labelled(label: str, lines: Iterable[list[str]]) -> list[Row]:
     return [("" if k else label, parts) for k, parts in enumerate(lines)]
 
 
-def listed(items: Iterable[Any], last: str = " and ") -> list[str]:
+def listed(items: Iterable[Any]) -> list[str]:
     """a, b and c, where each item is a part of a paragraph or a list of parts."""
     found, items = list[str](), list(items)
     for k, item in enumerate(items):
-        found += [] if not k else [last if k == len(items) - 1 else ", "]
+        if k:
+            found.append(" and " if k == len(items) - 1 else ", ")
         found += [item] if isinstance(item, str) else item
     return found
 
 
 def _latex_width(formula: str) -> float:
-    """An estimate, in letters."""
+    """An estimate of a formula's width in letters. Commands are replaced by as many x as they are wide."""
     if "\\begin" in formula:
         return _LATEX_WIDTH
     formula = re.sub(r"\\text\{([^{}]*)\}", lambda match: "x" * round(0.9 * len(match[1])), formula)
@@ -86,6 +87,7 @@ def _pieces(formula: str) -> Iterator[str]:
 
 
 def _lines(parts: list[str], latex: bool) -> list[str]:
+    """The parts of a row, filled into as few lines as they fit."""
     width, most = (_latex_width, _LATEX_WIDTH) if latex else (len, _TEXT_WIDTH - _LABEL_WIDTH)
     if latex:
         parts = [piece for part in parts for piece in (_pieces(part) if width(part) > most - 4 else [part])]
@@ -99,7 +101,9 @@ def _lines(parts: list[str], latex: bool) -> list[str]:
 
 
 def _latex_label(label: str) -> str:
-    return "" if not label else rf"{label} \quad " if isinstance(label, Math) else rf"\text{{{label}}} \quad "
+    if not label:
+        return ""
+    return rf"{label} \quad " if isinstance(label, Math) else rf"\text{{{label}}} \quad "
 
 
 def displayed(display: Display, latex: bool) -> str:
@@ -118,7 +122,7 @@ def as_text(blocks: list[Block]) -> str:
         match block:
             case Heading(title):
                 written.append(f"{terminal_text(title)}\n{'-' * len(title)}")
-            case Paragraph(parts):
+            case Paragraph(parts):  # a formula's spaces are hidden from textwrap, so that no line breaks there
                 words = (part.replace(" ", "\0") if isinstance(part, Math) else terminal_text(part) for part in parts)
                 written.append(textwrap.fill("".join(words), _TEXT_WIDTH, break_on_hyphens=False).replace("\0", " "))
             case Display():

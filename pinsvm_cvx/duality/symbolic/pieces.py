@@ -65,7 +65,7 @@ class Pieces:
             if not isinstance(condition, sp.Lt | sp.Le | sp.Gt | sp.Ge):
                 raise NotPiecewise
             test = cls.of(condition.gts - condition.lts, range)
-            return test.choice(cls.of(body, range), cls.of(sp.Piecewise(*rest), range))
+            return test.where_positive(cls.of(body, range), cls.of(sp.Piecewise(*rest), range))
         if isinstance(e, Call):
             if not e.args[0].function.pieces:
                 raise NotPiecewise
@@ -76,10 +76,10 @@ class Pieces:
         if isinstance(e, Square) or (e.is_Pow and e.exp == 2):
             return args[0].times(args[0])
         if isinstance(e, Absolute | sp.Abs):
-            return args[0].choice(args[0], args[0].scaled(-sp.S.One))
+            return args[0].where_positive(args[0], args[0].scaled(-sp.S.One))
         if isinstance(e, Maximum | sp.Max | sp.Min):
             order = -1 if isinstance(e, sp.Min) else 1
-            return reduce(lambda f, g: f.plus(g.scaled(-sp.S.One)).choice(*(f, g)[::order]), args)
+            return reduce(lambda f, g: f.plus(g.scaled(-sp.S.One)).where_positive(*(f, g)[::order]), args)
         raise NotPiecewise
 
     @property
@@ -95,7 +95,8 @@ class Pieces:
             return a != b and (a == -sp.oo or b == sp.oo)
         return self.range.sign(b - a) > 0
 
-    def _with(self, pieces: Any) -> Pieces:
+    def _from_pieces(self, pieces: Any) -> Pieces:
+        """The function of these pieces, in which neighbours with the same coefficients become one."""
         joined: list[Piece] = []
         for piece in pieces:
             if joined and all(tidy(x - y) == 0 for x, y in zip(joined[-1][2:], piece[2:], strict=True)):
@@ -111,7 +112,8 @@ class Pieces:
         is_point = any(f.domain[0] == g.domain[1] for f in (self, other) for g in (self, other))
         while mine and theirs:
             p, q = mine[0], theirs[0]
-            low, ends_first = q.low if self._is_less(p.low, q.low) else p.low, self._is_less(p.high, q.high)
+            low = q.low if self._is_less(p.low, q.low) else p.low
+            ends_first = self._is_less(p.high, q.high)
             high = p.high if ends_first else q.high
             if self._is_less(low, high) or (is_point and not self._is_less(high, low)):
                 yield p._replace(low=low, high=high), q._replace(low=low, high=high)
@@ -120,16 +122,16 @@ class Pieces:
             (mine if ends_first else theirs).pop(0)
 
     def scaled(self, factor: Expr) -> Pieces:
-        return self._with(p.with_coefficients(*(factor * x for x in p[2:])) for p in self.pieces)
+        return self._from_pieces(p.with_coefficients(*(factor * x for x in p[2:])) for p in self.pieces)
 
     def plus(self, other: Pieces) -> Pieces:
-        return self._with(p.with_coefficients(p.a + q.a, p.b + q.b, p.c + q.c) for p, q in self._overlaps(other))
+        return self._from_pieces(p.with_coefficients(p.a + q.a, p.b + q.b, p.c + q.c) for p, q in self._overlaps(other))
 
     def times(self, other: Pieces) -> Pieces:
         pairs = list(self._overlaps(other))
         if any(p.a * q.a != 0 or p.a * q.b + p.b * q.a != 0 for p, q in pairs):
             raise NotPiecewise
-        return self._with(
+        return self._from_pieces(
             p.with_coefficients(p.a * q.c + p.b * q.b + p.c * q.a, p.b * q.c + p.c * q.b, p.c * q.c) for p, q in pairs
         )
 
@@ -137,10 +139,11 @@ class Pieces:
         """Intervals on which the function keeps one sign, with that sign."""
         for p in self.pieces:
             if p.a != 0:
-                discriminant, sign = tidy(p.b**2 - 4 * p.a * p.c), self.range.sign(p.a, is_strict=True)
-                root = sp.powdenest(sp.sqrt(sp.factor(discriminant)), force=True)
-                roots = [tidy((x - p.b) / (2 * p.a)) for x in (-root, root)] * (self.range.sign(discriminant) > 0)
-                roots.sort(key=self.range.value)
+                roots, sign = [], self.range.sign(p.a, is_strict=True)
+                discriminant = tidy(p.b**2 - 4 * p.a * p.c)
+                if self.range.sign(discriminant) > 0:
+                    root = sp.powdenest(sp.sqrt(sp.factor(discriminant)), force=True)
+                    roots = sorted((tidy((x - p.b) / (2 * p.a)) for x in (-root, root)), key=self.range.value)
             elif p.b != 0:
                 roots, sign = [tidy(-p.c / p.b)], -self.range.sign(p.b)
             else:
@@ -158,15 +161,15 @@ class Pieces:
     def _within(self, low: Expr, high: Expr) -> Iterator[Piece]:
         return (p for p, _ in self._overlaps(Pieces.line(ZERO, ZERO, self.range, low, high)))
 
-    def choice(self, positive: Pieces, otherwise: Pieces) -> Pieces:
+    def where_positive(self, positive: Pieces, otherwise: Pieces) -> Pieces:
         """One function where this one is positive, and another elsewhere."""
-        return self._with(
+        return self._from_pieces(
             p for *ends, sign in self._signed() for p in (positive if sign > 0 else otherwise)._within(*ends)
         )
 
     def not_positive(self) -> Pieces:
         """The indicator of the interval on which this convex function is at most 0."""
-        return self._with(Piece(low, high, ZERO, ZERO, ZERO) for low, high, sign in self._signed() if sign <= 0)
+        return self._from_pieces(Piece(low, high, ZERO, ZERO, ZERO) for low, high, sign in self._signed() if sign <= 0)
 
     def after(self, inner: Pieces) -> Pieces:
         """t ↦ self(inner(t))."""
@@ -182,7 +185,7 @@ class Pieces:
                 ends = [sign * end if end.is_infinite else tidy((end - q.c) / q.b) for end in p[:2]][::sign]
                 moved.append(Piece(*ends, *map(tidy, (p.a * q.b**2, (2 * p.a * q.c + p.b) * q.b, p(q.c)))))
             found += Pieces(tuple(moved), self.range)._within(q.low, q.high)
-        return self._with(found)
+        return self._from_pieces(found)
 
     def conjugate(self) -> Pieces:
         """A kink or an end of the domain gives a line, and a parabola gives a parabola."""
@@ -200,7 +203,7 @@ class Pieces:
                 coefficients = 1 / (4 * p.a), -p.b / (2 * p.a), p.b**2 / (4 * p.a) - p.c
                 found.append(Piece(p.slope(p.low), before, *map(tidy, coefficients)))
         corner(p, p.high, sp.oo)
-        return self._with(found or [Piece(p.b, p.b, ZERO, ZERO, -p.c)])
+        return self._from_pieces(found or [Piece(p.b, p.b, ZERO, ZERO, -p.c)])
 
     def formula(self, t: Expr, weight: Expr = sp.S.One) -> Expr | None:
         """weight·self(t / weight) within the domain, if one formula says that."""
@@ -211,13 +214,10 @@ class Pieces:
 
         if len(self.pieces) == 1:
             return polynomial(first, t)
-        unbounded = [first._replace(low=-sp.oo), *self.pieces[1:-1], last._replace(high=sp.oo)]
-        mirrored = [Piece(-p.high, -p.low, p.a, -p.b, p.c) for p in reversed(unbounded)]
-        pairs = zip(unbounded, mirrored, strict=True)
-        if all(x == y or tidy(x - y) == 0 for p, q in pairs for x, y in zip(p, q, strict=True)):
+        if self._is_even():
             if len(self.pieces) == 2:
                 return last.a * Square(t) / weight + last.b * Absolute(t) + last.c * weight
-            if len(self.pieces) == 3 and self.pieces[1][2:4] == (0, 0):
+            if len(self.pieces) == 3 and self.pieces[1][2:4] == (0, 0):  # flat in the middle, as a tube is
                 beyond = Maximum(0, Absolute(t) - last.low * weight)
                 return polynomial(last._replace(b=last.slope(last.low), c=self.pieces[1].c), beyond)
         if self.is_linear:
@@ -225,12 +225,20 @@ class Pieces:
             shared *= self.range.sign(shared)
             lines = [tidy(p.b / shared) * t + tidy(p.c / shared) * weight for p in reversed(self.pieces)]
             return shared * Maximum(*lines)
-        if len(self.pieces) == 2 and first[3:] == last[3:] == (0, 0) and last.low == 0:
+        if len(self.pieces) == 2 and first[3:] == last[3:] == (0, 0) and last.low == 0:  # a parabola on each side of 0
             return (last.a * Square(Maximum(0, t)) + first.a * Square(Maximum(0, -t))) / weight
         return None
 
+    def _is_even(self) -> bool:
+        """Whether f(−t) = f(t), the ends of the domain aside."""
+        first, *middle, last = self.pieces
+        unbounded = [first._replace(low=-sp.oo), *middle, last._replace(high=sp.oo)]
+        mirrored = [Piece(-p.high, -p.low, p.a, -p.b, p.c) for p in reversed(unbounded)]
+        pairs = zip(unbounded, mirrored, strict=True)
+        return all(x == y or tidy(x - y) == 0 for p, q in pairs for x, y in zip(p, q, strict=True))
+
     def check_convex(self) -> None:
-        """Record the conditions under which it is."""
+        """Record in the range that the pieces and their slopes are in rising order."""
         for p, q in pairwise(self.pieces):
             self.range.sign(q.slope(q.low) - p.slope(p.high))
             self._is_less(q.low, q.high)
@@ -243,7 +251,7 @@ def _common_factor(coefficients: list[Expr]) -> Expr:
 
 
 @dataclass(eq=False)
-class Named:
+class NamedFunction:
     """What is known of a function that has a letter.
 
     Attributes

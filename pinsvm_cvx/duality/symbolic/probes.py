@@ -28,10 +28,13 @@ Value = TypeVar("Value")
 READING, CHECKING = 4, 4  # so many samples are read, and so many more are kept for the check
 EXTREME = range(READING + CHECKING, READING + CHECKING + 3)  # two large and lopsided samples, and the user's own
 SLOPE = "slope of the subtracted part"  # the name of the Parameter δ in a convex step
-_LONGEST_TUPLE = 9
+_LONGEST_TUPLE = 9  # each entry of a parameter that is a tuple gets a letter, up to this many
+_STEP = 0.1  # of a parameter's size: how far it is moved in the probes that are read
+_SHARES = (1.0, 0.3, 0.01)  # of that step, tried in turn until the declaration builds the same problem
+_NEXT_TO = 0.003  # the share of the first probe, which decides signs: at the model's own values they may be zero
 
 
-class Each(Generic[Value]):
+class PerProbe(Generic[Value]):
     """Something that has a value in each probe, computed once for each."""
 
     def __init__(self, compute: Callable[..., Value]) -> None:
@@ -42,8 +45,9 @@ class Each(Generic[Value]):
             probe.known[self] = self.compute(probe)
         return probe.known[self]
 
-    def then(self, change: Callable[..., Any]) -> Each[Any]:
-        return Each(lambda probe: change(self(probe)))
+    def then(self, change: Callable[..., Any]) -> PerProbe[Any]:
+        """A function of this value, which is computed once for each probe too."""
+        return PerProbe(lambda probe: change(self(probe)))
 
 
 class Substitute(Loss):
@@ -54,9 +58,14 @@ class Substitute(Loss):
         super().__init__(convex if _has_cones(convex) else _chords(convex), whole.name)
 
 
+def whole_loss(loss: Loss) -> Loss:
+    """The loss that a substitute stands for, and any other as it is."""
+    return loss.whole if isinstance(loss, Substitute) else loss
+
+
 def convex_part(loss: Loss) -> ConvexFunction:
     """The loss itself if it is convex. For a substitute, that of the loss which it stands for."""
-    function = loss.whole.function if isinstance(loss, Substitute) else loss.function
+    function = whole_loss(loss).function
     return function.convex if isinstance(function, Difference) else function
 
 
@@ -82,7 +91,7 @@ def _solvable(node: Node) -> Node | None:
     atom = LossAtom(u, Substitute(node.loss))
     if not isinstance(function, Difference):
         return atom
-    slopes = function.subtracted.subgradient(3 * np.sin(np.arange(u.size)))[0]
+    slopes = function.subtracted.subgradient(3 * np.sin(np.arange(u.size)))[0]  # at any spread of points
     inside = np.clip(slopes, *atom.loss.slopes)  # which keeps the step bounded
     return atom - cp.multiply(cp.Parameter(u.shape, SLOPE, value=inside.reshape(u.shape)), u)
 
@@ -130,7 +139,7 @@ class Probe:
         self, declaration: Declaration, sample: Sample, parameters: dict[str, Any], values: dict[str, float]
     ) -> None:
         self.sample, self.values = sample, values
-        self.known: dict[Each[Any], Any] = {}
+        self.known: dict[PerProbe[Any], Any] = {}
         log: list[Step] = []
         traced: dict[str, float] = {name: Traced.of(x, log) for name, x in values.items()}
         self.statement = declaration.state(sample, with_numbers(parameters, traced))
@@ -144,15 +153,15 @@ class Probe:
         return (node for _, root in (*whole.terms, *whole.constraints) for node in nodes(root))
 
     @cached_property
-    def build(self) -> list[Any]:
+    def structure(self) -> list[Any]:
         """Equal for two calls whose expressions differ only in their sizes and constants."""
         return [self.statement.whole.sense, *((type(node), len(node.args)) for node in self.nodes())]
 
     @cached_property
-    def outline(self) -> list[Any]:
-        """Equal for two calls that took the same branches and built expressions of the same build."""
+    def branches_and_structure(self) -> list[Any]:
+        """Equal for two calls that also took the same branches on their parameters."""
         steps = [(step.operation, step.operation in COMPARISONS.values() and bool(step.result)) for step in self.log]
-        return [*steps, *self.build]
+        return [*steps, *self.structure]
 
 
 class Prober:
@@ -171,10 +180,10 @@ class Prober:
             probe = self.at(self.sample(k), values)
         except Exception:  # the user's code may refuse a value in any way
             return None
-        return probe if model is None or probe.outline == model.outline else None
+        return probe if model is None or probe.branches_and_structure == model.branches_and_structure else None
 
     def moves(self, names: list[str]) -> dict[str, float]:
-        """For each of these parameters that can vary, a step away from its value that leaves the problem's build."""
+        """For each of these parameters that can vary, a step from its value that keeps the problem's structure."""
         present, steps = numbers_of(self.parameters), {}
         whole_numbers = [name for name in names if isinstance(present[name], int)]
         start = {name: float(present[name]) for name in names}
@@ -182,7 +191,7 @@ class Prober:
             counts = [name for name in whole_numbers if not self.like(None, 0, {name: start[name]})]
             start = {name: x for name, x in start.items() if name not in counts}
         model = self.like(None, 0, start)
-        wanted = {name: 0.1 * (abs(x) or 1.0) for name, x in start.items()}
+        wanted = {name: _STEP * (abs(x) or 1.0) for name, x in start.items()}
         if self.like(model, 0, {name: x + wanted[name] for name, x in start.items()}):
             return wanted
         for name, x in start.items():
@@ -192,14 +201,14 @@ class Prober:
         return steps
 
     def for_reading(self, steps: dict[str, float], extremes: tuple[int, ...]) -> list[Probe] | None:
-        """Probes at generic values, of which the first is next to the present ones; and last, one at those."""
+        """Probes at random values within the steps, and last one at the model's own; None if any is unlike it."""
         present = {name: float(x) for name, x in numbers_of(self.parameters).items() if name in steps}
         if not (actual := self.like(None, 0, present)):
             return None
         probes = []
         for k in (*range(READING), *extremes):
-            for reach in (1.0, 0.3, 0.01) if k else (0.003,):
-                values = {name: x + reach * self.rng.uniform(0.2, 1) * steps[name] for name, x in present.items()}
+            for share in _SHARES if k else (_NEXT_TO,):
+                values = {name: x + share * self.rng.uniform(0.2, 1) * steps[name] for name, x in present.items()}
                 if probe := self.like(actual, k, values):
                     probes.append(probe)
                     break

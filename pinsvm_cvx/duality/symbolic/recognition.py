@@ -15,7 +15,7 @@ import sympy as sp
 
 from pinsvm_cvx.duality.symbolic.algebra import ONE, Domain, Expr, Letter, Maximum, Minimum, Names, NoShortForm
 from pinsvm_cvx.duality.symbolic.evaluation import Evaluator
-from pinsvm_cvx.duality.symbolic.probes import READING, Each, Probe
+from pinsvm_cvx.duality.symbolic.probes import READING, PerProbe, Probe
 from pinsvm_cvx.duality.symbolic.ranges import Range
 from pinsvm_cvx.duality.symbolic.tracing import COMPARISONS
 from pinsvm_cvx.losses.function import Array
@@ -26,23 +26,31 @@ _POWERS = [sp.Rational(p) for p in ("1", "-1", "2", "-2", "1/2", "-1/2")]
 _FUNCTIONS = {"sqrt": sp.sqrt, "exp": sp.exp, "log": sp.log, "square": lambda x: x**2}
 _MOST_FACTORS = 16  # among which products of three are tried
 _FAR_ROUNDING = 1e-7  # relative; more digits cancel at far values, and near an end of the range
+_ROUNDING = 1e-10  # relative, in the probes that are read
 _DATA_LETTERS = "z a e h o"
+# The formulas that are tried for a number, simplest first: how many factors, and whether a constant is added.
+_SHAPES = ((1, False), (1, True), (2, False), (3, False), (2, True))
 
 
 def literal(x: float) -> Expr:
+    """A number as a simple fraction if it is one, and else with twelve digits."""
     if not isfinite(x):
         return sp.sympify(x)
     ratio = Fraction(x).limit_denominator(1000)
     return sp.Rational(ratio) if isclose(ratio, x, rel_tol=1e-11) else sp.Rational(f"{x:.12g}")
 
 
-def are_close(a: Any, b: Any, tolerance: float = 1e-10) -> bool:
+def are_close(a: Any, b: Any, tolerance: float = _ROUNDING) -> bool:
+    """Entry by entry, with a floor for entries that are far below the largest."""
     size = 1e-3 * tolerance * float(np.max(np.abs(b), initial=0, where=np.isfinite(b)))
     return np.shape(a) == np.shape(b) and bool(np.allclose(a, b, tolerance, size))
 
 
 class Recogniser:
-    """Knows the domains, the parameters and the data. A formula is accepted only if it fits every probe."""
+    """Finds formulas for numbers, arrays and sizes. A formula is accepted only if it fits every probe.
+
+    Every test that a formula rests on is kept, so that `holds` can repeat them on a new probe.
+    """
 
     def __init__(self, probes: list[Probe], names: Names, parameters: dict[str, Letter], labels: str) -> None:
         self.probes, self.names, self.parameters = probes, names, parameters
@@ -52,15 +60,17 @@ class Recogniser:
         self.arrays: list[Letter] = []
         self.matrices: list[Letter] = []
         self._relied_on: list[Callable[[Probe], Any]] = []  # the tests that every probe passed
+        # Of each known number, its value in every probe and a function that gives its formula, if that is ever needed.
         self._numbers: list[tuple[Array, Callable[[], Expr]]] = []
         for letter in parameters.values():
-            self._know(letter)
+            self._add_number(letter)
         self._take_rows(labels)
         self._take_data()
         self._take_log()
         self._take_extreme_counts()
 
     def everywhere(self, test: Callable[..., Any]) -> bool:
+        """Whether every probe passes the test. If so, the derivation from now on relies on it."""
         if passed := all(test(probe) for probe in self.probes):
             self._relied_on.append(test)
         return passed
@@ -73,9 +83,9 @@ class Recogniser:
         return found
 
     def holds(self, probe: Probe) -> bool:
-        """Whether a new probe has the same build, and every size, array and number that was recognised in it."""
+        """Whether a new probe has the same structure, and every size, array and number that was recognised in it."""
         try:
-            return probe.build == self.probes[0].build and all(test(probe) for test in self._relied_on)
+            return probe.structure == self.probes[0].structure and all(test(probe) for test in self._relied_on)
         except (LookupError, ValueError):  # sizes that were alike are no longer
             return False
 
@@ -98,71 +108,74 @@ class Recogniser:
     def is_fixed(self, each: Callable[[Probe], Any]) -> bool:
         return self.everywhere(lambda probe: np.array_equal(each(probe), each(self.probes[0])))
 
-    def _know(self, letter: Letter) -> Letter:
+    def _add_number(self, letter: Letter) -> Letter:
         self._numbers.append((np.array([letter.value(probe) for probe in self.probes], float), lambda: letter))
         return letter
 
-    def _domain(self, name: str, kind: str, ids: Each[Any], counts: str, cells: Any = (), **more: Any) -> Domain:
+    def _domain(self, name: str, kind: str, ids: PerProbe[Any], counts: str, cells: Any = (), **more: Any) -> Domain:
+        """A new domain. Its size gets one of the letters `counts`; or for a class, m with the class's tag."""
         size = ids.then(len)
         if "tag" in more:
-            count = self.names.own(self.rows_count.name, "count", more["tag"], value=size)
+            count = self.names.own(self.rows.size.name, "count", more["tag"], value=size)
         else:
             count = self.names.fresh(counts, "count", value=size)
-        self.domains.append(Domain.of(name, kind, ids, self._know(count), cells, **more))
+        self.domains.append(Domain.of(name, kind, ids, self._add_number(count), cells, **more))
         return self.domains[-1]
 
     def _take_rows(self, labels: str) -> None:
-        """`labels` is "signs", "classes", "targets" or "none"."""
-        sample = Each(lambda probe: probe.sample)
+        """Letters for m, y, the classes, d and the weights. `labels` is "signs", "classes", "targets" or "none"."""
+        sample = PerProbe(lambda probe: probe.sample)
         self.rows = self._domain("", "rows", sample.then(lambda s: np.arange(s.m)), "m N M")
-        self.rows_count = self.rows.size
-        self.rows_count.meaning = ("the number of training rows",)
+        self.rows.size.meaning = ("the number of training rows",)
         self.y = None
         if labels != "none":
             self.y = self.names.own("y", "data", domain=self.rows, value=sample.then(lambda s: s.y))
             self.y.is_sign = labels == "signs"
             self.y.meaning = ({"signs": "the label, 1 or −1", "classes": "the class"}.get(labels, "the target"),)
             self.arrays.append(self.y)
-        classes: Any = {"signs": [1, -1], "classes": np.unique(self.y.value(self.probes[0])) if self.y else ()}
-        for label in classes.get(labels, ()):
-            tag = "-+"[int(label > 0)] if labels == "signs" else str(label)
-            ids = sample.then(partial(lambda label, s: np.flatnonzero(s.y == label), label))
-            number = sp.Integer(int(label))
-            self.classes.append(self._domain("I", "rows", ids, "", tag=tag, meaning=("the rows of class ", number)))
-            self.classes[-1].size.meaning = ("the number of rows of class ", number)
-            if labels == "classes":
-                member = sample.then(partial(lambda label, s: 1.0 * (s.y == label), label))
-                facts = {
-                    "domain": self.rows,
-                    "value": member,
-                    "is_indicator": True,
-                    "meaning": ("1 for a row of class ", number, ", and else 0"),
-                }
-                self.arrays.append(self.names.own("e", "data", tag, **facts))
+        if labels == "signs":
+            self._take_class(1, "+", has_indicator=False)
+            self._take_class(-1, "-", has_indicator=False)
+        elif labels == "classes":
+            for label in sorted(set(sample(self.probes[0]).y)):
+                self._take_class(int(label), str(label), has_indicator=True)
         self.rows.cells = frozenset(self.classes) or self.rows.cells
-        for cell in self.classes if len(self.classes) > 2 else ():
-            self._take_complement(cell)
+        if len(self.classes) > 2:
+            for cell in self.classes:
+                self._take_complement(cell)
         self.coordinates = self._domain("", "coordinates", sample.then(lambda s: np.arange(s.X.shape[1])), "d D")
         self.coordinates.size.meaning = ("the number of features",)
         if not self.everywhere(lambda probe: (probe.sample.weight == 1).all()):
             facts = {"domain": self.rows, "value": sample.then(lambda s: s.weight), "meaning": ("the row's weight",)}
             self.arrays.append(self.names.fresh("s omega", "data", **facts))
 
+    def _take_class(self, label: int, tag: str, has_indicator: bool) -> None:
+        is_member, number = PerProbe(lambda probe: 1.0 * (probe.sample.y == label)), sp.Integer(label)
+        cell = self._domain(
+            "I", "rows", is_member.then(np.flatnonzero), "", tag=tag, meaning=("the rows of class ", number)
+        )
+        cell.size.meaning = ("the number of rows of class ", number)
+        self.classes.append(cell)
+        if has_indicator:
+            meaning = ("1 for a row of class ", number, ", and else 0")
+            e = self.names.own("e", "data", tag, domain=self.rows, value=is_member, is_indicator=True, meaning=meaning)
+            self.arrays.append(e)
+
     def _take_complement(self, cell: Domain) -> None:
-        ids = Each(lambda probe: np.setdiff1d(self.rows.ids(probe), cell.ids(probe)))
-        more = {"tag": cell.tag, "meaning": ("the rows that are not in ", cell)}
+        ids = PerProbe(lambda probe: np.setdiff1d(self.rows.ids(probe), cell.ids(probe)))
+        more: dict[str, Any] = {"tag": cell.tag, "meaning": ("the rows that are not in ", cell)}
         self.domains.append(Domain.of("O", "rows", ids, self.rows.size - cell.size, self.rows.cells - {cell}, **more))
 
     def _take_data(self) -> None:
-        """Rows that are given to `fit` beside X are numbered after those of X."""
-        X = Each(lambda probe: dense(probe.sample.X))
+        """Letters for X, for K(x, x) and for the other data. Further rows like those of X are numbered after them."""
+        X = PerProbe(lambda probe: dense(probe.sample.X))
         self.x = self.names.own("x", "points", domain=self.rows, value=X)
         self.point_sets = [self.x]
-        diagonal = Each(lambda probe: probe.statement.H.diagonal(probe.sample.X))
+        diagonal = PerProbe(lambda probe: probe.statement.H.diagonal(probe.sample.X))
         self.diagonal = Letter.of("K", "data", domain=self.rows, value=diagonal)
         self.arrays.append(self.diagonal)
         for name, first in self.probes[0].sample.data.items():
-            value = Each(partial(lambda name, probe: np.asarray(dense(probe.sample.data[name])), name))
+            value = PerProbe(partial(lambda name, probe: np.asarray(dense(probe.sample.data[name])), name))
             if value(self.probes[0]).dtype.kind not in "biuf" or np.ndim(first) > 2:
                 continue
             is_row_like = self.everywhere(lambda p, value=value: value(p).shape[1:] == X(p).shape[1:])
@@ -176,18 +189,18 @@ class Recogniser:
                 role, domain=domain, value=value.then(lambda a: a.astype(float)), meaning=(f"the data given as {name}",)
             )
             if domain is ONE:
-                self._know(letter)
+                self._add_number(letter)
             else:
                 (self.point_sets if role == "points" else self.arrays).append(letter)
 
-    def _append_rows(self, name: str, rows: Each[Any]) -> None:
+    def _append_rows(self, name: str, rows: PerProbe[Any]) -> None:
         before, domain = self.x.value, self.x.domain
-        ids = Each(lambda probe: len(before(probe)) + np.arange(len(rows(probe))))
+        ids = PerProbe(lambda probe: len(before(probe)) + np.arange(len(rows(probe))))
         own = self._domain(
             self.names.fresh("U V W", "count").name, "rows", ids, "n l", meaning=(f"the rows given as {name}",)
         )
         own.size.meaning = ("the size of ", own)
-        self.x.value = Each(lambda probe: np.vstack([before(probe), rows(probe)]))
+        self.x.value = PerProbe(lambda probe: np.vstack([before(probe), rows(probe)]))
         ids, meaning = self.x.value.then(lambda x: np.arange(len(x))), ("the training rows and those in ", own)
         label = self.names.fresh("J A B", "count").name
         self.x.domain = self._domain(label, "rows", ids, "N M", domain.cells | own.cells, meaning=meaning)
@@ -226,7 +239,7 @@ class Recogniser:
         if not create:
             return None
         name, meaning = self.names.fresh("E F D", "count"), "the indices of a vector that the declaration computes"
-        ids = Each(lambda probe: np.arange(size(probe)))
+        ids = PerProbe(lambda probe: np.arange(size(probe)))
         domain = self._domain(name.name + name.tag, "coordinates", ids, "n l p", meaning=(meaning,))
         count = self._formula(self._numbers[-1][0], len(self._numbers) - 1)
         self._rely_on(count, size)
@@ -237,14 +250,15 @@ class Recogniser:
         return domain
 
     def number(self, each: Callable[[Probe], Any], or_letter: bool = True) -> Any:
+        """A number's formula. If it has none, a new letter, or None if `or_letter` is false."""
         values = np.array([each(probe) for probe in self.probes], float)
         if (found := self._formula(values, len(self._numbers))) is not None or not or_letter:
             self._rely_on(found, each)
             return found
         factor, meaning = self._factor_of(values), ("a number that the declaration computes",)
         factor *= -1 if (values < 0).all() else 1
-        value = Each(lambda probe: each(probe) / Evaluator(probe)(factor))
-        return factor * self._know(self.names.fresh("kappa", "data", value=value, meaning=meaning))
+        value = PerProbe(lambda probe: each(probe) / Evaluator(probe)(factor))
+        return factor * self._add_number(self.names.fresh("kappa", "data", value=value, meaning=meaning))
 
     def _factor_of(self, values: Array) -> Expr:
         """The product of powers of parameters by which a number changes on one sample, if there is one; or else 1.
@@ -272,7 +286,7 @@ class Recogniser:
         factors = [(x, build, p) for p in _POWERS for x, build in numbers[:_MOST_FACTORS]]
         with np.errstate(all="ignore"):
             table = np.array([x ** float(p) for x, _, p in factors]).reshape(len(factors), len(values))
-            for count, has_offset in ((1, False), (1, True), (2, False), (3, False), (2, True)):
+            for count, has_offset in _SHAPES:
                 chosen = _choices(len(factors), count)
                 for k, slope, offset in _lines(table[chosen].prod(axis=1), values, has_offset):
                     bases = [(factors[j][1](), factors[j][2]) for j in chosen[k]]
@@ -289,23 +303,24 @@ class Recogniser:
         return formula
 
     def _array(self, each: Callable[[Probe], Array], domain: Domain) -> Expr:
+        """A number, a multiple of a monomial in known arrays, a line in one of them, or else a new letter."""
         if self.everywhere(lambda probe: are_close(each(probe), np.full(len(each(probe)), each(probe)[0]))):
             return self.number(lambda probe: each(probe)[0])
         if not self.everywhere(lambda probe: np.isfinite(each(probe)).all()):
             raise NoShortForm("one of its arrays has infinite entries")
         known = [letter for letter in self.arrays if letter.domain.covers(domain)]
-        on = {x: Each(partial(lambda x, probe: x.value(probe)[x.domain.places(domain, probe)], x)) for x in known}
-        monomials = [((x, p),) for p in (1, sp.S.Half, -1, 2) for x in known] + [
-            ((x, 1), (z, 1)) for x, z in combinations(known, 2)
-        ]
+        on = {x: PerProbe(partial(lambda x, probe: x.value(probe)[x.domain.places(domain, probe)], x)) for x in known}
+        monomials: list[Any] = [((x, p),) for p in (1, sp.S.Half, -1, 2) for x in known]
+        monomials += [((x, 1), (z, 1)) for x, z in combinations(known, 2)]
+
+        def fitted_line(monomial: Any, has_offset: bool, probe: Probe) -> tuple[float, float] | None:
+            return _line(np.prod([on[x](probe) ** float(p) for x, p in monomial], 0), each(probe), has_offset)
+
         with np.errstate(all="ignore"):
             for has_offset, monomial in product((False, True), monomials):
                 if has_offset and (len(monomial) > 1 or monomial[0][1] != 1 or monomial[0][0].is_sign):
                     continue
-                shape = partial(
-                    lambda monomial, probe: np.prod([on[x](probe) ** float(p) for x, p in monomial], 0), monomial
-                )
-                line = Each(partial(lambda shape, offset, p: _line(shape(p), each(p), offset), shape, has_offset))
+                line = PerProbe(partial(fitted_line, monomial, has_offset))
                 if self.everywhere(line):
                     base = sp.Mul(*(x**p for x, p in monomial))
                     if has_offset and self.everywhere(lambda p: abs(np.mean(each(p))) < 1e-12 * np.ptp(each(p))):
@@ -319,10 +334,11 @@ class Recogniser:
         self.arrays.append(self.names.fresh("a e h o z", "data", domain=domain, value=value, meaning=meaning))
         return self.arrays[-1]
 
-    def _centred(self, letter: Letter, values: Each[Array], domain: Domain) -> Letter:
+    def _centred(self, letter: Letter, values: PerProbe[Array], domain: Domain) -> Letter:
         return self._new_array(values.then(lambda x: x - x.mean()), domain, letter, " less its mean")
 
     def _by_class(self, each: Callable[[Probe], Array], domain: Domain) -> Letter | None:
+        """A letter that is defined class by class, if the array is constant in each."""
         if domain is not self.rows or not self.classes:
             return None
         parts = {cell: partial(lambda cell, probe: each(probe)[cell.ids(probe)], cell) for cell in self.classes}
@@ -393,7 +409,7 @@ def _lines(candidates: Array, values: Array, has_offset: bool) -> Iterator[tuple
     slopes = (values[last] - has_offset * values[0]) / (candidates[:, last] - has_offset * candidates[:, 0])
     offsets = has_offset * (values[0] - slopes * candidates[:, 0])
     errors = np.abs(slopes[:, None] * candidates + offsets[:, None] - values).max(axis=1)
-    for k in np.flatnonzero(errors <= 1e-10 * np.ptp(values) + 1e-14 * np.abs(values).max()):
+    for k in np.flatnonzero(errors <= _ROUNDING * np.ptp(values) + 1e-14 * np.abs(values).max()):
         yield int(k), float(slopes[k]), float(offsets[k])
 
 

@@ -38,15 +38,18 @@ def recover(result: Duality, function_values: list[Letter]) -> None:
 
 def _weights(result: Duality, w: Letter) -> tuple[Relation | None, Expr]:
     """The value of w, and the condition under which it has it. A cone gives it a direction unless the cone is slack."""
-    for equation in result.equations if w.domain.over == "features" and w not in result.solved else ():
+    if w in result.solved or w.domain.over != "features":
+        return None, result.solved.get(w, w)
+    for equation in result.equations:
         left, right = equation.conclusion.sides
         if left == w:
             vectors = [x for x in right.atoms(Letter) if x.cases and x.domain is w.domain]
             return equation.premise, right.xreplace({x: x.cases[0][0] for x in vectors})
-    return None, result.solved.get(w, w)
+    return None, w
 
 
 def _solved(equation: Relation, known: dict[Letter, Expr], unsolved: list[Letter]) -> Relation:
+    """The equation solved for its one unknown number, if the `known` values of f leave just one."""
     left, right = equation.sides
     if left in unsolved:
         return equation
@@ -68,5 +71,5 @@ def isolated(e: Expr, sign: str, domain: Domain) -> Relation:
         return Relation.of(e, sign, 0, domain)
     key = leading(form)
     if form[key].could_extract_minus_sign():
-        form, sign = {x: -a for x, a in form.items()}, sign.translate(str.maketrans("<>", "><"))
+        form, sign = {x: -a for x, a in form.items()}, al.flipped(sign)
     return Relation.of(form[key] * key, sign, -sp.Add(*(a * x for x, a in form.items() if x != key)), domain)

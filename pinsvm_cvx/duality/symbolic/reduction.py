@@ -16,7 +16,10 @@ from pinsvm_cvx.duality.symbolic.recognition import Recogniser
 
 @dataclass(eq=False)
 class Term:
-    """Σ [weight·g(u) + tilt·u] over a domain. g is `pieces`, or else the named `function`."""
+    """Σ [weight·g(u) + tilt·u] over a domain. g is `pieces`, or else the named `function`.
+
+    A linear cost of u is a part of g where it can be. It is the `tilt` if g has no pieces, or if it differs by row.
+    """
 
     u: Expr
     domain: Domain
@@ -24,6 +27,10 @@ class Term:
     function: Letter | None = None
     weight: Expr = sp.S.One
     tilt: Expr = ZERO
+
+    def scaled(self, slope: Expr) -> Expr:
+        """The term's slope where g has this one."""
+        return slope if slope.is_infinite else al.tidy(self.weight * slope + self.tilt)
 
     @property
     def is_constraint(self) -> bool:
@@ -65,7 +72,7 @@ def _summands(e: Expr, factor: Expr = sp.S.One) -> Iterator[tuple[Expr, Expr]]:
         for arg in e.args:
             yield from _summands(arg, factor)
     elif e.is_Mul:
-        known, unknown = al.split(e, al.is_unknown)
+        known, unknown = al.split(e, al.has_variables)
         if unknown.is_Mul:
             raise NoShortForm("it multiplies variables")
         yield from _summands(unknown, factor * known)
@@ -73,25 +80,27 @@ def _summands(e: Expr, factor: Expr = sp.S.One) -> Iterator[tuple[Expr, Expr]]:
         yield factor, e
 
 
-def _parted(e: Expr) -> tuple[Expr, list[tuple[Expr, Expr]]]:
+def _affine_and_atoms(e: Expr) -> tuple[Expr, list[tuple[Expr, Expr]]]:
     """The affine part, and the other summands."""
     affine, others = sp.sift(_summands(e), lambda pair: al.is_affine(pair[1]), binary=True)
     return sp.Add(*(factor * core for factor, core in affine)), others
 
 
-def _spread(e: Expr, domain: Domain = ONE) -> Iterator[tuple[Expr, Expr, Domain]]:
-    """The summands of a cost, with its sums opened."""
-    for term in al.multiplied_out(e) if al.is_affine(e) else ():
-        factor, core = al.split(term, al.is_unknown)
-        if isinstance(core, al.Total) and domain is ONE:
-            yield from _spread(factor * core.args[0], core.args[1])
-        else:
-            yield factor, core, domain
-    for factor, core in () if al.is_affine(e) else _summands(e):
+def _cost_terms(e: Expr, domain: Domain = ONE) -> Iterator[tuple[Expr, Expr, Domain]]:
+    """A cost as triples (factor, core, domain), each of which stands for Σ factor·core over the domain."""
+    if al.is_affine(e):
+        for term in al.multiplied_out(e):
+            factor, core = al.split(term, al.has_variables)
+            if isinstance(core, al.Total) and domain is ONE:
+                yield from _cost_terms(factor * core.args[0], core.args[1])
+            else:
+                yield factor, core, domain
+        return
+    for factor, core in _summands(e):
         if al.is_affine(core):
-            yield from _spread(factor * core, domain)
+            yield from _cost_terms(factor * core, domain)
         elif isinstance(core, al.Total):
-            yield from _spread(al.total(factor, domain) * core.args[0], core.args[1])
+            yield from _cost_terms(al.total(factor, domain) * core.args[0], core.args[1])
         else:
             yield factor, core, domain
 
@@ -105,7 +114,7 @@ def _has_parameters(e: Expr) -> bool:
 
 
 def leading(form: dict[Expr, Expr]) -> Expr:
-    """A function's values come first, and then other vectors."""
+    """The unknown by which an affine formula is normalised. A function's values come first, and then other vectors."""
     unknowns = (key for key in form if key != 1)
     return min(
         unknowns,
@@ -124,9 +133,11 @@ def _in_terms_of(e: Expr, u: Expr) -> Expr | None:
 
 
 class Reducer:
+    """Moves a problem's costs and constraints into `reduced` one by one. Taking one may add others to the two lists."""
+
     def __init__(self, problem: Problem, known: Recogniser) -> None:
         self.known, self.range, self.reduced = known, known.range, Reduced()
-        self.costs = [cost for term in problem.terms for cost in _spread(problem.sense * term)]
+        self.costs = [cost for term in problem.terms for cost in _cost_terms(problem.sense * term)]
         self.constraints: list[tuple[Expr, bool, Domain]] = []  # e ≤ 0, or e = 0
         for relation in problem.constraints:
             (left, right), (sign,) = relation.sides, relation.signs
@@ -144,7 +155,7 @@ class Reducer:
 
     def _constrain(self, e: Expr, is_equality: bool, domain: Domain) -> None:
         """A bound on a maximum is a bound on each of its arguments."""
-        affine, others = _parted(e)
+        affine, others = _affine_and_atoms(e)
         if len(others) == 1 and not is_equality:
             factor, core = others[0]
             if isinstance(core, al.Largest) and domain is ONE:
@@ -155,7 +166,7 @@ class Reducer:
                 for option in self._options(core):
                     self._constrain(affine + factor * option, False, domain)
                 return None
-        if al.is_unknown(e):
+        if al.has_variables(e):
             self.constraints.append((e, is_equality, domain if al.varies(e) else ONE))
         return None
 
@@ -172,54 +183,54 @@ class Reducer:
 
     def _eliminate(self, x: Letter) -> None:
         """A variable that an equality defines is its definition, and a slack is the largest of its lower bounds."""
-        own = [constraint for constraint in self.constraints if constraint[0].has(x)]
-        costs = [cost for cost in self.costs if cost[1].has(x)]
-        if any(
-            x == f.function.w
-            for f in al.letters([c[1] for c in self.costs] + [c[0] for c in self.constraints])
-            if f.cases and f.function
-        ):
+        formulas = [core for _, core, _ in self.costs] + [e for e, _, _ in self.constraints]
+        if any(f.cases and f.function and x == f.function.w for f in al.letters(formulas)):
             return
+        own = [constraint for constraint in self.constraints if constraint[0].has(x)]
         solved = []
-        for e, is_equality, domain in own:
-            affine, _ = _parted(e)
-            a = al.linear(affine).get(x, ZERO)
-            rest = sp.Add(*(t for t in al.multiplied_out(e) if al.split(t, al.is_unknown)[1] != x))
-            if (
-                domain is not x.domain
-                or a == 0
-                or rest.has(x)
-                or (al.varies(a) and not is_equality and a.has(self.known.y or T))
-            ):
+        for constraint in own:
+            if (solution := self._solved_for(x, *constraint)) is None:
                 return
-            is_as_declared = a in (1, -1) and not (e - a * x).has(x)
-            solved.append((x - a * e if is_as_declared else al.collected(-rest / a), a, is_equality))
-        if definitions := [value for value, _, is_equality in solved if is_equality]:
-            value = definitions[0]
-            self.constraints.remove(next(constraint for constraint in own if constraint[1]))
-        else:
-            if (
-                not solved
-                or not costs
-                or any(core not in (x, al.Square(x)) or d is not x.domain for _, core, d in costs)
-            ):
-                return
-            if any(self.range.sign(a, is_strict=True) > 0 for _, a, _ in solved) or any(
-                self.range.sign(c[0]) < 0 for c in costs
-            ):
-                return
-            bounds, cores = [bound for bound, _, _ in solved], {core for _, core, _ in costs}
-            if al.Square(x) in cores and ZERO not in bounds:
-                if x in cores:
-                    return
-                bounds.append(ZERO)
-            value = al.Maximum(*bounds) if len(bounds) > 1 else bounds[0]
-            if not al.is_affine(value) and not all(self._term(f, core, x.domain) for f, core in _parted(value)[1]):
-                return
+            solved.append(solution)
+        if equalities := [k for k, (_, is_equality, _) in enumerate(own) if is_equality]:
+            value, _ = solved[equalities[0]]
+            self.constraints.remove(own[equalities[0]])
+        elif (value := self._largest_bound(x, solved)) is not None:
             self.constraints = [constraint for constraint in self.constraints if not constraint[0].has(x)]
+        else:
+            return
         self.reduced.slacks.append(Relation.of(x, "=", value, x.domain))
-        self.costs = [new for f, core, d in self.costs for new in _spread(f * core.xreplace({x: value}), d)]
-        self.constraints = [(e.xreplace({x: value}), *rest) for e, *rest in self.constraints]  # type: ignore[misc]
+        self.costs = [new for f, core, d in self.costs for new in _cost_terms(f * core.xreplace({x: value}), d)]
+        self.constraints = [(e.xreplace({x: value}), is_equality, d) for e, is_equality, d in self.constraints]
+
+    def _solved_for(self, x: Letter, e: Expr, is_equality: bool, domain: Domain) -> tuple[Expr, Expr] | None:
+        """(−rest / a, a), if e = a·x + rest for every entry of x."""
+        a = al.linear(_affine_and_atoms(e)[0]).get(x, ZERO)
+        rest = sp.Add(*(t for t in al.multiplied_out(e) if al.split(t, al.has_variables)[1] != x))
+        if domain is not x.domain or a == 0 or rest.has(x):
+            return None
+        if not is_equality and self.known.y is not None and al.varies(a) and a.has(self.known.y):
+            return None  # it would be a lower bound in some rows and an upper one in others
+        is_as_declared = a in (1, -1) and not (e - a * x).has(x)
+        return x - a * e if is_as_declared else al.collected(-rest / a), a
+
+    def _largest_bound(self, x: Letter, solved: list[tuple[Expr, Expr]]) -> Expr | None:
+        """The best value of x, if it has only lower bounds, and costs x or x² that rise with it."""
+        costs = [cost for cost in self.costs if cost[1].has(x)]
+        if not solved or not costs or any(core not in (x, al.Square(x)) or d is not x.domain for _, core, d in costs):
+            return None
+        if any(self.range.sign(a, is_strict=True) > 0 for _, a in solved):
+            return None
+        if any(self.range.sign(factor) < 0 for factor, _, _ in costs):
+            return None
+        bounds, cores = [bound for bound, _ in solved], {core for _, core, _ in costs}
+        if al.Square(x) in cores and ZERO not in bounds:  # x² falls until x = 0, so that is a bound too
+            if x in cores:
+                return None
+            bounds.append(ZERO)
+        value = al.Maximum(*bounds) if len(bounds) > 1 else bounds[0]
+        are_losses = all(self._term(factor, core, x.domain) for factor, core in _affine_and_atoms(value)[1])
+        return value if are_losses else None
 
     def _square_the_bounds_of_norms(self, problem: Problem) -> None:
         """Beside ‖w‖, the square ‖w‖² is written as r² for one r ≥ ‖w‖. The dual then needs no vector of features."""
@@ -239,26 +250,29 @@ class Reducer:
             choices = "r t" if domain is ONE else "xi eta zeta chi psi"
             self.reduced.bounds[core, domain] = bound = self.known.names.fresh(choices, "variable", domain=domain)
             if isinstance(core, al.Norm):
-                blocks = (x for e, own in core.blocks for x in (self._made_affine(e, own), own))
-                self.reduced.cones.append(Cone(al.Norm(core.args[0], *blocks), bound))
+                self._add_cone(core, bound)
             else:
                 self._constrain(core - bound, False, domain)
         return self.reduced.bounds[core, domain]
 
+    def _add_cone(self, norm: al.Norm, bound: Expr) -> None:
+        blocks = (x for e, domain in norm.blocks for x in (self._made_affine(e, domain), domain))
+        self.reduced.cones.append(Cone(al.Norm(norm.args[0], *blocks), bound))
+
     def _made_affine(self, e: Expr, domain: Domain) -> Expr:
-        """cvxpy has found the problem convex, so nothing is lost by bounding each atom."""
-        affine, others = _parted(e)
+        """e with a new variable above each atom. cvxpy has found the problem convex, so nothing is lost by that."""
+        affine, others = _affine_and_atoms(e)
         for factor, core in others:
-            is_sum = isinstance(core, al.Total)
-            affine += factor * (
-                al.total(self._made_affine(*core.args), core.args[1]) if is_sum else self._bound(core, domain)
-            )
+            if isinstance(core, al.Total):
+                affine += factor * al.total(self._made_affine(*core.args), core.args[1])
+            else:
+                affine += factor * self._bound(core, domain)
         return affine
 
     def _leaves(self, e: Expr) -> Iterator[Expr]:
         """The largest affine parts of an entrywise formula."""
-        affine, others = _parted(e)
-        if al.is_unknown(affine):
+        affine, others = _affine_and_atoms(e)
+        if al.has_variables(affine):
             yield affine
         for _, core in others:
             for arg in core.args:
@@ -268,9 +282,11 @@ class Reducer:
         """The u of which the leaves are to be multiples: free of parameters, and 1 − y·f rather than y·f − 1."""
         forms = [al.linear(leaf) for leaf in leaves]
         leads = [form[leading(form)] for form in forms]
-        form = forms[leads.index(min(leads, key=lambda a: (_has_parameters(a), abs(a.as_coeff_Mul()[0]) != 1)))]
+        simplest = min(leads, key=lambda a: (_has_parameters(a), abs(a.as_coeff_Mul()[0]) != 1))
+        form = forms[leads.index(simplest)]
         key = leading(form)
-        is_bare = len(form) - (1 in form) == 1 and isinstance(key, Letter) and not key.cases
+        # A bare variable is its own u. Otherwise u loses only the parameters in its factor and in its offset.
+        is_bare = form.keys() - {sp.S.One} == {key} and isinstance(key, Letter) and not key.cases
         factor = al.split(form[key], lambda x: al.varies(x) or not (is_bare or _has_parameters(x)))[0]
         factor *= 1 if is_bare else self.range.sign(factor, is_strict=True)
         form = {x: al.tidy(coefficient / factor) for x, coefficient in form.items()}
@@ -281,7 +297,7 @@ class Reducer:
 
     def _body(self, e: Expr, u: Expr) -> Expr | None:
         """The formula in T = u, if it depends on the index through u alone."""
-        affine, others = _parted(e)
+        affine, others = _affine_and_atoms(e)
         body = _in_terms_of(affine, u)
         for factor, core in others:
             args = [
@@ -293,6 +309,7 @@ class Reducer:
         return body
 
     def _term(self, factor: Expr, core: Expr, domain: Domain, is_loss: bool = True) -> Term | None:
+        """factor·core as a function of one affine formula, if it is one."""
         if isinstance(core, al.Call) and not core.args[0].function.pieces:
             return Term(core.args[1], domain, None, core.args[0], factor) if al.is_affine(core.args[1]) else None
         if any(not al.is_affine(atom) for atom in core.atoms(al.Total, al.Norm, al.Largest)):
@@ -322,29 +339,33 @@ class Reducer:
             self.costs.append((factor, self._bound(core, domain), domain))
 
     def _take_constraint(self, e: Expr, is_equality: bool, domain: Domain) -> None:
-        affine, others = _parted(e)
-        if (term := self._term(sp.S.One, e, domain, is_loss=False)) and term.pieces:
-            (line, *_), pieces = term.pieces.pieces, term.pieces
-            point = al.tidy(-line.c / line.b) if is_equality else None
-            term.pieces = pieces.not_positive() if point is None else Pieces.line(ZERO, ZERO, self.range, point, point)
-            return self._add(term)
-        factor, core = others[0]
-        if (
-            len(others) == 1
-            and isinstance(core, al.Total)
-            and isinstance(core.args[0], al.Square)
-            and not al.is_unknown(affine)
-        ):
-            self.range.sign(affine)
-            radius = sp.powdenest(sp.sqrt(-affine / factor), force=True)
-            factor, core, affine = sp.S.One, al.Norm(2, core.args[0].args[0], core.args[1]), -radius
-        if len(others) == 1 and isinstance(core, al.Norm) and domain is ONE and (core, ONE) not in self.reduced.bounds:
-            self.range.sign(factor, is_strict=True)
-            blocks = (x for v, own in core.blocks for x in (self._made_affine(v, own), own))
-            return self.reduced.cones.append(Cone(al.Norm(core.args[0], *blocks), -affine / factor))
-        if len(others) == 1 and isinstance(core, al.Square | al.Call):
-            raise NoShortForm("it bounds a curved function by a variable")
-        return self._constrain(self._made_affine(e, domain), False, domain)
+        """A constraint restricts the domain of a term, or is a cone, or else gets new variables for its atoms."""
+        term = self._term(sp.S.One, e, domain, is_loss=False)
+        if term and term.pieces:
+            if is_equality:
+                line = term.pieces.pieces[0]
+                root = al.tidy(-line.c / line.b)
+                term.pieces = Pieces.line(ZERO, ZERO, self.range, root, root)
+            else:
+                term.pieces = term.pieces.not_positive()
+            self._add(term)
+            return
+        affine, atoms = _affine_and_atoms(e)
+        if len(atoms) == 1:
+            factor, core = atoms[0]
+            if isinstance(core, al.Total) and isinstance(core.args[0], al.Square) and not al.has_variables(affine):
+                self.range.sign(affine)  # ‖v‖² ≤ r² is ‖v‖ ≤ r
+                radius = sp.powdenest(sp.sqrt(-affine / factor), force=True)
+                factor, core, affine = sp.S.One, al.Norm(2, core.args[0].args[0], core.args[1]), -radius
+            if isinstance(core, al.Norm) and domain is ONE and (core, ONE) not in self.reduced.bounds:
+                self.range.sign(factor, is_strict=True)
+                self._add_cone(core, -affine / factor)
+                return
+            if isinstance(core, al.Square | al.Call):
+                raise NoShortForm("it bounds a curved function by a variable")
+        if not atoms:  # making it affine would only queue it again
+            raise NoShortForm("one of its constraints could not be read")
+        self._constrain(self._made_affine(e, domain), False, domain)
 
     def _add(self, new: Term) -> None:
         """Terms and constraints on one expression become one function."""

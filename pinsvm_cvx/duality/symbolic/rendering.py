@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import Any
 
 import sympy as sp
@@ -20,11 +21,14 @@ _SUBSCRIPTS = str.maketrans("0123456789+-", "₀₁₂₃₄₅₆₇₈₉₊�
 _SIGNS = {"<=": ("≤", r"\le"), ">=": ("≥", r"\ge"), "<": ("<", "<"), ">": (">", ">"), "=": ("=", "=")}
 _SUMS = (al.Total, al.Gram, al.Product, al.Adjoint, al.Largest, al.ClassSum, al.ClassMaximum)
 _CLASSES = Domain.of("", "classes", None, None)
-_ROLES = ("parameter", "count", "data", "multiplier", "variable")
+_ROLES = ("parameter", "count", "data", "multiplier", "variable")  # in the order of a product's factors
 
 
 class Writer:
-    """Each method takes the index in use, and `bound`, the indices that a new sum may not take."""
+    """Writes formulas in one notation.
+
+    Most methods take the `index` in use, such as "i", and `bound`, the indices that a new sum may not take.
+    """
 
     def __init__(self, latex: bool, value: Callable[[Expr], float] | None = None, has_classes: bool = False) -> None:
         self.value = value  # of a formula in the parameters, so that no denominator is written as a negative number
@@ -50,7 +54,7 @@ class Writer:
         if not self.latex and not index and re.fullmatch(r"[0-9+-]+", tag):
             name, tags = name + tag.translate(_SUBSCRIPTS), []
         below = ",".join([*tags, index] if index else tags)
-        return name if not below else f"{name}_{below}" if len(below) == 1 else f"{name}_{{{below}}}"
+        return _subscripted(name, below) if below else name
 
     def letter(self, x: Letter, index: str = WHOLE) -> str:
         if x.role == "variable" and x.function:
@@ -75,20 +79,13 @@ class Writer:
         return index + (self.pick("∈", r" \in ") + self.domain(domain) if domain.name else "")
 
     def over(self, domain: Domain, *indices: str, sign: str = "sum") -> str:
+        """Σ or max, with its indices. In text, a sum over i on the training rows is a bare Σ."""
         below = self.member(",".join(indices), domain)
         if self.latex:
             return rf"\{sign}_{{{below}}} "
-        if sign == "max":
-            return f"max_{{{below}}} " if domain.name else f"max_{below} "
-        return (
-            f"Σ_{{{below}}} "
-            if domain.name
-            else "Σ " * len(indices)
-            if indices[0] == "i"
-            else f"Σ_{below} "
-            if len(indices) == 1
-            else f"Σ_{{{below}}} "
-        )
+        if sign == "sum" and not domain.name and indices[0] == "i":
+            return "Σ " * len(indices)
+        return _subscripted("max" if sign == "max" else "Σ", below) + " "
 
     def bracketed(self, text: str, left: str = "(", right: str = ")") -> str:
         if not self.latex:
@@ -104,9 +101,8 @@ class Writer:
         """The terms of a sum, each but the first with its sign, so that a line may break between them."""
         bound += index if len(index) == 1 else ""
         written: list[str] = []
-        for term in (
-            term for e in formulas for term in sorted(map(self._oriented, sp.Add.make_args(e)), key=_place_in_a_sum)
-        ):
+        sums = (sorted(map(self._oriented, sp.Add.make_args(e)), key=_place_in_a_sum) for e in formulas)
+        for term in chain.from_iterable(sums):
             is_negative = term.as_coeff_Mul()[0].is_negative
             body = self._product(-term if is_negative else term, index, bound)
             sign = self.minus if is_negative else "+"
@@ -114,6 +110,7 @@ class Writer:
         return written or ["0"]
 
     def _oriented(self, term: Expr) -> Expr:
+        """The term with its bracketed denominators positive: −1/(p − 1) is 1/(1 − p) for p < 1."""
         for x in sp.Mul.make_args(term) if self.value else ():
             is_bracket = x.is_Pow and x.exp == -1 and x.base.is_Add and _role(x) <= 0
             if is_bracket and self.value and self.value(x.base) < 0:
@@ -130,17 +127,19 @@ class Writer:
         factors = sorted((x for x in sp.Mul.make_args(rest) if x != 1), key=_place_in_a_product)
         below = [1 / x for x in factors if x.is_Pow and x.exp.is_negative]
         above = [x for x in factors if not (x.is_Pow and x.exp.is_negative)]
-        if not number.is_Rational or (number.q % 5 == 0 and 10**12 % number.q == 0) or number.q > 1000:
-            above, number = [sp.Float(number), *above], sp.S.One
-        above, below = (
-            [sp.Integer(number.p)] * (number.p != 1) + above,
-            [sp.Integer(number.q)] * (number.q != 1) + below,
-        )
-        if not below:
-            return self._joined(above, index, bound)
+        if _is_decimal(number):
+            above.insert(0, sp.Float(number))
+        else:
+            if number.p != 1:
+                above.insert(0, sp.Integer(number.p))
+            if number.q != 1:
+                below.insert(0, sp.Integer(number.q))
+        return self._fraction(above, below, index, bound) if below else self._joined(above, index, bound)
+
+    def _fraction(self, above: list[Expr], below: list[Expr], index: str, bound: str) -> str:
+        """Long factors follow the fraction, as in ½ Σ λ_i², unless a variable stands below."""
         is_long = any(x.has(*_SUMS, al.Norm, al.Maximum, al.Call) or isinstance(x, al.Square | al.XLogX) for x in above)
-        if any(al.is_unknown(x) for x in below):
-            is_long = False
+        is_long = is_long and not any(map(al.has_variables, below))
         front, back = sp.sift(above, lambda x: not (is_long and (x.atoms(sp.Function) or al.varies(x))), binary=True)
         if self.latex:
             top, bottom = (
@@ -154,13 +153,14 @@ class Writer:
         return f"{fraction} {self._joined(back, index, bound)}" if back else fraction
 
     def _joined(self, factors: list[Expr], index: str, bound: str) -> str:
-        text, is_glyph, is_word = "", False, False
+        """A product. In text, single symbols stand close together, as in τC; in LaTeX, words get a dot between them."""
+        text, is_short, is_word = "", False, False
         for k, x in enumerate(factors):
             written = self._factor(x, index, bound)
             if x.is_Add or (k < len(factors) - 1 and self._ends_in_a_sum(x, written)):
                 written = self.bracketed(written)
-            was_glyph, is_glyph = is_glyph, x.is_number or x.is_Add or bool(re.fullmatch(r"\w[₀-₉₊₋′²]*", written))
-            is_close = was_glyph and is_glyph and not self.latex
+            was_short, is_short = is_short, x.is_number or x.is_Add or bool(re.fullmatch(r"\w[₀-₉₊₋′²]*", written))
+            is_close = was_short and is_short and not self.latex
             was_word, is_word = is_word, self.latex and written.startswith(r"\text")
             text += ("" if not text or is_close else r" \cdot " if is_word or was_word else " ") + written
         return text or "1"
@@ -199,15 +199,8 @@ class Writer:
             return self._gram(e, bound)
         if isinstance(e, al.ClassSum | al.ClassMaximum):
             return self._over_classes(e, index, bound)
-        if isinstance(e, al.Norm) and (gram := _as_gram(e)):
-            return self._raised(gram, sp.S.Half, index, bound)
         if isinstance(e, al.Norm):
-            p = e.args[0]
-            below = {"nuclear": "*", "spectral": "2"}[p.name] if p.is_Symbol else "" if p == 2 else self(p)
-            inside = ", ".join(self._vector(v, domain, bound) for v, domain in e.blocks)
-            inside = self.bracketed(inside) if len(e.blocks) > 1 else inside
-            inside = self.pick("mat", r"\operatorname{mat}") + self.bracketed(inside) if p.is_Symbol else inside
-            return self.bracketed(inside, "‖", "‖") + (self.pick(f"_{below}", f"_{{{below}}}") if below else "")
+            return self._norm(e, index, bound)
         if isinstance(e, al.Absolute | sp.Abs):
             return self.bracketed(self(e.args[0], index, bound), "|", "|")
         if isinstance(e, al.Call):
@@ -224,6 +217,20 @@ class Writer:
             ", ".join(self(x, index, bound) for x in e.args)
         )
 
+    def _norm(self, e: al.Norm, index: str, bound: str) -> str:
+        if gram := _as_gram(e):
+            return self._raised(gram, sp.S.Half, index, bound)
+        p = e.args[0]
+        inside = ", ".join(self._vector(v, domain, bound) for v, domain in e.blocks)
+        if len(e.blocks) > 1:
+            inside = self.bracketed(inside)
+        if isinstance(p, al.MatrixNorm):
+            inside = self.pick("mat", r"\operatorname{mat}") + self.bracketed(inside)
+            below = {"nuclear": "*", "spectral": "2"}[p.name]
+        else:
+            below = "" if p == 2 else self(p)
+        return self.bracketed(inside, "‖", "‖") + (self.pick(f"_{below}", f"_{{{below}}}") if below else "")
+
     def _over_classes(self, e: Expr, index: str, bound: str) -> str:
         outer, self.class_index = self.class_index, e.args[1].name
         sign, body = "sum" if isinstance(e, al.ClassSum) else "max", self(e.args[0], index, bound)
@@ -234,34 +241,26 @@ class Writer:
         return written
 
     def _is_whole(self, e: Expr) -> bool:
-        """Whether a vector can be written without an index."""
-        if isinstance(e, al.Adjoint | al.Product):
-            M = e.args[0]
-            return (
-                M.function.kind != "expansion" and isinstance(e, al.Adjoint)
-                if M.function
-                else self._is_whole(e.args[1]) and e.args[1].is_Atom and not e.args[1].function
-            )
-        if e.is_Mul and sum(map(al.varies, e.args)) > 1:
-            return False
+        """Whether a vector can be written without an index, as w = Σ λ_i φ(x_i) and A λ can."""
         if isinstance(e, Letter):
             return not e.function
-        return (
-            (e.is_Add or e.is_Mul)
-            and all(map(self._is_whole, filter(al.varies, e.args)))
-            and not (e.is_Add and not all(map(al.varies, e.args)))
-        )
+        if isinstance(e, al.Adjoint | al.Product):
+            M, v, _ = e.args
+            if M.function:
+                return isinstance(e, al.Adjoint) and M.function.kind != "expansion"
+            return isinstance(v, Letter) and not v.function
+        vectors = [arg for arg in e.args if al.varies(arg)]
+        is_linear = (e.is_Mul and len(vectors) <= 1) or (e.is_Add and len(vectors) == len(e.args))
+        return is_linear and all(map(self._is_whole, vectors))
 
     def _vector(self, e: Expr, domain: Domain, bound: str) -> str:
+        """The argument of a norm: a whole vector, or else (e_i) with its index."""
         index = self.index_for(domain, bound)
-        if index == WHOLE or (
-            self._is_whole(e) and all(x.domain in (ONE, domain) for x in [e] if isinstance(x, Letter))
-        ):
+        is_a_part = isinstance(e, Letter) and e.domain not in (ONE, domain)
+        if index == WHOLE or (self._is_whole(e) and not is_a_part):
             return self(e, WHOLE, bound)
-        below = self.member(index, domain)
-        return self.bracketed(self(e, index, bound)) + self.pick(
-            f"_{below}" if len(below) == 1 else f"_{{{below}}}", f"_{{{below}}}"
-        )
+        entry, below = self.bracketed(self(e, index, bound)), self.member(index, domain)
+        return self.pick(_subscripted(entry, below), f"{entry}_{{{below}}}")
 
     def _reduction(self, e: Expr, bound: str) -> str:
         body, domain = e.args
@@ -319,7 +318,7 @@ class Writer:
 
     def _coefficients(self, v: Expr, indices: list[str], bound: str) -> str:
         """λ_i λ_j y_i y_j."""
-        factors = sorted(sp.Mul.make_args(v), key=lambda x: (not al.letters([x], "multiplier"), _place_in_a_product(x)))
+        factors = sorted(sp.Mul.make_args(v), key=lambda x: (not al.has_multipliers(x), _place_in_a_product(x)))
         bound += "".join(indices)
         written = ((x, self(x, index, bound)) for x in factors for index in indices)
         return " ".join(
@@ -368,6 +367,15 @@ class Writer:
         return [self.pick("  for ", r"\quad \text{for } ") + self.member(index, domain)]
 
 
+def _subscripted(name: str, below: str) -> str:
+    return f"{name}_{below}" if len(below) == 1 else f"{name}_{{{below}}}"
+
+
+def _is_decimal(number: Expr) -> bool:
+    """Whether it reads better as a decimal than as a fraction, as 0.3 does, and ½ and 1/3 do not."""
+    return not number.is_Rational or (number.q % 5 == 0 and 10**12 % number.q == 0) or number.q > 1000
+
+
 def _as_gram(norm: al.Norm) -> Expr | None:
     """The square of ‖Σ v_i φ(x_i)‖, which needs only the kernel."""
     (v, domain), *others = norm.blocks
@@ -377,11 +385,10 @@ def _as_gram(norm: al.Norm) -> Expr | None:
 
 
 def _role(e: Expr) -> int:
-    return (
-        max((_ROLES.index(x.role) for x in e.atoms(Letter) if x.role in _ROLES), default=-1)
-        if not e.has(al.T)
-        else len(_ROLES)
-    )
+    """The latest place in _ROLES among its letters. A number comes before all of them, and T after."""
+    if e.has(al.T):
+        return len(_ROLES)
+    return max((_ROLES.index(x.role) for x in e.atoms(Letter) if x.role in _ROLES), default=-1)
 
 
 def _age(e: Expr) -> list[int]:
@@ -391,7 +398,7 @@ def _age(e: Expr) -> list[int]:
 
 
 def _place_in_a_sum(term: Expr) -> tuple[Any, ...]:
-    """1 − y f − ε − u, q − 1, and w·φ(x) + b."""
+    """The sort key of a term, which gives orders such as 1 − y f − ε − u, q − 1, and w·φ(x) + b."""
     is_negative = bool(term.as_coeff_Mul()[0].is_negative)
     degree = -len([x for x in sp.Mul.make_args(term) if x in (al.T**2, al.Square(al.T))])
     kind = (2 if is_negative else 0) if term.is_number else 1
@@ -402,7 +409,7 @@ def _place_in_a_sum(term: Expr) -> tuple[Any, ...]:
 
 
 def _place_in_a_product(factor: Expr) -> tuple[Any, ...]:
-    """(q − 1)C, τC, C s_i y_i λ_i, and sums last."""
+    """The sort key of a factor, which gives orders such as (q − 1)C, τC and C s_i y_i λ_i, with sums last."""
     base = factor.base if factor.is_Pow else factor
     is_fixed = not al.varies(factor) and _role(factor) < 3 and not factor.has(al.T)
     name = getattr(base, "name", "") if base.is_Symbol else ""

@@ -15,22 +15,22 @@ from pinsvm_cvx.duality.symbolic.conditions import rearranged
 from pinsvm_cvx.duality.symbolic.recognition import Recogniser
 
 
-def simplified(gain: Expr, constraints: list[Relation], spare: list[Letter], known: Recogniser) -> Problem:
-    """The dual that maximises the gain. A spare multiplier that is eliminated becomes an abbreviation of its value."""
+def simplified(gain: Expr, constraints: list[Relation], eliminable: list[Letter], known: Recogniser) -> Problem:
+    """The dual that maximises the gain. A multiplier that is eliminated becomes an abbreviation of its value."""
 
     def eliminate(x: Letter, value: Expr, used: Relation) -> tuple[Expr, list[Relation]]:
         x.cases = [(value, x.domain)]
         return gain.xreplace({x: value}), [c.replaced({x: value}) for c in constraints if c is not used]
 
-    for x in spare:
+    for x in eliminable:
         for relation in constraints:
             if (value := _fixed_by_an_equality(x, relation)) is not None:
                 gain, constraints = eliminate(x, value, relation)
                 break
-    for x in spare:  # a bound on a norm that only costs is as small as it can be
+    for x in eliminable:  # in ‖θ‖ ≤ α, an α that only lowers the gain equals ‖θ‖
         own = [c for c in constraints if any(side.has(x) for side in c.sides)]
         is_bound = len(own) == 1 and isinstance(own[0].sides[0], al.Norm) and own[0].sides[1] == x
-        if is_bound and _only_costs(x, gain, known):
+        if is_bound and _only_lowers(x, gain, known):
             gain, constraints = eliminate(x, own[0].sides[0], own[0])
     terms = sp.Add.make_args(_with_kernels(_joined_sums(al.collected(gain), known)))
     constraints = _joined_constraints(_boxes([rearranged(relation) for relation in constraints]), known)
@@ -42,7 +42,7 @@ def in_order(terms: Iterable[Expr]) -> list[Expr]:
     """Constants come first, where no sum seems to hold them; then gains, costs, squares and the kernel's terms."""
 
     def place(t: Expr) -> tuple[Any, ...]:
-        is_constant = not al.letters([t], "multiplier")
+        is_constant = not al.has_multipliers(t)
         return not is_constant, t.has(al.Gram), t.has(al.Square), t.could_extract_minus_sign(), sp.default_sort_key(t)
 
     return sorted(terms, key=place)
@@ -56,7 +56,7 @@ def _fixed_by_an_equality(x: Letter, relation: Relation) -> Expr | None:
     return al.collected(x - e / a) if a.is_number and a != 0 and not (e - a * x).has(x) else None
 
 
-def _only_costs(x: Letter, gain: Expr, known: Recogniser) -> bool:
+def _only_lowers(x: Letter, gain: Expr, known: Recogniser) -> bool:
     gain = sp.Add(*al.multiplied_out(gain))
     return not (gain - gain.coeff(x) * x).has(x) and known.range.sign(gain.coeff(x)) < 0
 
@@ -82,10 +82,13 @@ def _joined_sums(gain: Expr, known: Recogniser) -> Expr:
 
 
 def _joined_constraints(constraints: list[Relation], known: Recogniser) -> list[Relation]:
-    for relation in list(constraints) if len(known.classes) == 2 else ():
-        if relation.domain is known.classes[0] and (other := replace(relation, domain=known.classes[1])) in constraints:
-            constraints[constraints.index(relation)] = replace(relation, domain=known.rows)
-            constraints.remove(other)
+    """The same constraint on each of two classes is one on all rows."""
+    if len(known.classes) == 2:
+        first, second = known.classes
+        for relation in [c for c in constraints if c.domain is first]:
+            if (other := replace(relation, domain=second)) in constraints:
+                constraints[constraints.index(relation)] = replace(relation, domain=known.rows)
+                constraints.remove(other)
     return constraints
 
 

@@ -32,7 +32,7 @@ class Step(NamedTuple):
 
 
 class Traced(WatchedFloat):
-    """It behaves as its value does. What libraries do with it internally is no part of the model, and is not logged."""
+    """A float that logs its operations. What libraries do with it is no part of the model, and is not logged."""
 
     log: list[Step]
 
@@ -43,7 +43,7 @@ class Traced(WatchedFloat):
         return traced
 
     def _logged(self, operation: str, operands: tuple[Any, ...], result: Any) -> Any:
-        caller = sys._getframe(2).f_globals.get("__name__", "")
+        caller = sys._getframe(2).f_globals.get("__name__", "")  # the module whose code used the operator
         is_internal = caller.startswith(_LIBRARIES) and caller != "pinsvm_cvx.losses.catalogue"
         if is_internal or not isinstance(result, float | bool | np.bool_):
             return result
