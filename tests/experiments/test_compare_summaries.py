@@ -127,3 +127,10 @@ def test_a_continued_table_starts_with_a_data_set(count):
 
 def test_a_mean_and_its_deviation_have_the_same_decimals():
     assert mean_and_deviation(pd.Series([53.0, 55.4, 57.8]), METRICS["rmse"]) == "55.40 ± 2.40"
+
+
+def test_a_name_from_a_file_in_another_encoding_can_be_saved(tmp_path):
+    name = b"caf\xe9".decode(errors="surrogateescape")  # as Python hands over a Latin-1 file name
+    result = ps.compare(DummyClassifier(), {name: make_classification(20, random_state=0)}, repeats=1, n_jobs=1)
+    result.save(tmp_path)
+    assert pd.read_csv(tmp_path / "trials.csv")["dataset"].tolist() == [r"caf\udce9"]

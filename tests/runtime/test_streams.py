@@ -5,9 +5,11 @@ import os
 import subprocess
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 
 import pytest
 
+import pinsvm_cvx as ps
 from pinsvm_cvx.reporting.text import table
 
 SCRIPT = r"""
@@ -46,3 +48,9 @@ def test_a_file_may_ask_for_the_same_spelling(tmp_path):
     with (tmp_path / "report.txt").open("w", encoding="cp1252", errors="pinsvm_cvx.spell") as file:
         print("é: λ ≤ C", file=file)
     assert (tmp_path / "report.txt").read_text("cp1252") == "é: lambda <= C\n"
+
+
+def test_the_lists_of_public_names_are_ascii():
+    """lazy_loader reads them in the system's default encoding."""
+    stubs = list(Path(ps.__file__).parent.rglob("__init__.pyi"))
+    assert stubs and all(stub.read_bytes().isascii() for stub in stubs)

@@ -128,4 +128,9 @@ def _unique(what: str, pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
     name, count = Counter(str(name) for name, _ in pairs).most_common(1)[0]
     if count > 1:
         raise ValueError(f"the {what} {name!r} is given {count} times; each needs a name of its own")
-    return {name if isinstance(name, Latex) else str(name): value for name, value in pairs}
+    return {_as_name(name): value for name, value in pairs}
+
+
+def _as_name(name: Any) -> str:
+    """A file's name may hold bytes that are no text, which could not be written into a table. They are spelled out."""
+    return name if isinstance(name, Latex) else str(name).encode(errors="backslashreplace").decode()
