@@ -27,7 +27,7 @@ _ROUND_OFF = 1e-12  # of a rule's value, relative to its terms
 _SAME_VALUE = 1e-9  # two ways to compute one value agree to this, relative to its terms
 
 # With k classes a row has k(k − 1)/2 values, so rows are predicted in blocks.
-_MOST_ROWS = 4096
+_MOST_ROWS = 1024  # in a block, whose kernel values against a batch of support vectors then take 2 MB
 _MOST_VALUES = 160_000  # in a block, which is 1.3 MB. Smaller blocks would spend most of their time in Python.
 _MOST_VALUES_OF_RULES = 500_000  # where each pair has its own declared rule, which costs far more to call
 _FEWEST_ROWS = 8

@@ -15,7 +15,7 @@ from pinsvm_cvx.modeling.basis import kernel_sums, kernel_values
 
 # The support vectors are taken in batches, so that their kernel values and scaled copies stay in the cache.
 _BATCH_ENTRIES = 20_000
-_FEWEST_VECTORS = 128  # in a batch; fewer would make the products with their coefficients slow
+_FEWEST_VECTORS = 256  # in a batch; with fewer, the calls of a sparse or callable kernel take most of the time
 
 
 def decision_values(kernel: Kernel, Z: Matrix, vectors: Matrix, n_support: Array, dual_coef: Array) -> Array:
@@ -37,6 +37,7 @@ def decision_values(kernel: Kernel, Z: Matrix, vectors: Matrix, n_support: Array
         for i in np.flatnonzero(np.diff(cuts)).tolist():
             own, pairs = slice(cuts[i], cuts[i + 1]), pairs_of_class[i]
             values[pairs] = values.take(pairs, axis=0) + coefficients[:, own] @ K[own]
+        del K  # so that the next batch takes the same memory
     return values.T
 
 
