@@ -30,7 +30,7 @@ _SAME_VALUE = 1e-9  # two ways to compute one value agree to this, relative to i
 _MOST_ROWS = 1024  # in a block, whose kernel values against a batch of support vectors then take 2 MB
 _MOST_VALUES = 160_000  # in a block, which is 1.3 MB. Smaller blocks would spend most of their time in Python.
 _MOST_VALUES_OF_RULES = 500_000  # where each pair has its own declared rule, which costs far more to call
-_FEWEST_ROWS = 8
+_FEWEST_ROWS = 12  # each block reads all of dual_coef_; with 200 classes, 8 rows took 40% longer than 12
 
 
 class Classifier(ClassifierMixin, Model):
