@@ -38,6 +38,7 @@ TERMS = {
     "power of an absolute value": lambda u, f, y, p: (cp.sum(cp.power(cp.abs(u), 1 + p)), []),
     "logarithm": lambda u, f, y, p: (-cp.sum(cp.log(1 + p - u)), []),
     "loss of the intercept": lambda u, f, y, p: (hinge(u) + cp.sum(cp.abs(f.b - p * y)), []),
+    "one slack for all rows": lambda u, f, y, p: (hinge(u) + p * (t := cp.Variable()), [cp.sum(u) <= t, t >= 0]),
     "largest loss": lambda u, f, y, p: (hinge(u) + p * cp.max(u), []),
 }
 

@@ -15,7 +15,7 @@ from pinsvm_cvx.estimators import programs
 from pinsvm_cvx.modeling import formulas, terms
 
 X, y = blobs(30, shift=0.7)
-X[20:24] = X[:4] if (y[20:24] == y[:4]).all() else X[1:5]
+X[20:24] = X[:4]  # repeated rows with the same labels
 X[25] = X[0]  # a repeated row with the other label
 TAU, m = 0.4, len(y)
 WEIGHTS = np.linspace(0.5, 2, m)
@@ -76,6 +76,7 @@ BOUNDS = {
     "none": lambda F, y: [],
     "two sides": lambda F, y: [F <= 1.1, -1.1 <= F],
     "abs of the margin": lambda F, y: [cp.abs(cp.multiply(y, F)) <= 1.1],
+    "stack": lambda F, y: [cp.hstack([F, -F]) <= 1.1],
     "norm": lambda F, y: [cp.norm(F, "inf") <= 1.1],
     "squares": lambda F, y: [cp.square(F) / 2 <= 1.1**2 / 2],
 }
