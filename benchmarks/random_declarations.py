@@ -13,6 +13,7 @@ import numpy as np
 
 import pinsvm_cvx as ps
 from benchmarks import independent
+from pinsvm_cvx.estimators.tuning.stacking import StackingSearch
 from pinsvm_cvx.reporting.errors import CannotRun
 
 
@@ -226,12 +227,35 @@ def outcomes(seed, routes=(("auto", "primal"), ("auto", "dual"))):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             model = case.model.set_params(solver=solver, form=form).fit(case.X, case.y, case.weights)
-        certificate = model.certificate_
-        if not certificate.ok:
-            yield "warned" if caught else "refuted", model
-        else:
-            error = max(abs(certificate.primal - optimum), abs(certificate.dual - optimum))
-            yield "agrees" if error <= 1e-6 * max(1.0, abs(optimum)) else "refuted", model
+        yield _verdict(model, optimum, has_warned=bool(caught)), model
+
+
+def outcomes_in_a_search(seed):
+    """The same for the model that a search scores, on all the rows, after it has fitted them in another kernel."""
+    case, scored = random_case(seed), []
+    optimum, rows, data = plain_optimum(case.plain), np.arange(len(case.X)), {"sample_weight": case.weights}
+
+    def score(model, X, rows):
+        scored.append(model)
+        return 0.0
+
+    settings = [{"gamma": case.model.gamma}, {"gamma": 3 * case.model.gamma}]
+    search = StackingSearch(
+        case.model, settings, (case.X, case.y), case.X, case.y, data, tuple(data), score, False, False, True
+    )
+    ((outcome,), _) = search.run([(rows, rows)], threaded=False)
+    if outcome.error:
+        raise outcome.error
+    model = next(model for model in scored if model.gamma == case.model.gamma or model.kernel != case.model.kernel)
+    yield _verdict(model, optimum, has_warned=bool(outcome.shortfall)), model
+
+
+def _verdict(model, optimum, has_warned):
+    certificate = model.certificate_
+    if not certificate.ok:
+        return "warned" if has_warned else "refuted"
+    error = max(abs(certificate.primal - optimum), abs(certificate.dual - optimum))
+    return "agrees" if error <= 1e-6 * max(1.0, abs(optimum)) else "refuted"
 
 
 def main():
@@ -239,11 +263,13 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=500)
     parser.add_argument("--solver", default="auto")
+    parser.add_argument("--search", action="store_true", help="fit each model inside a search")
     arguments = parser.parse_args()
     counts, solvers = Counter(), Counter()
     for seed in range(arguments.first, arguments.first + arguments.count):
         try:
-            for verdict, model in outcomes(seed, [(arguments.solver, form) for form in ("primal", "dual")]):
+            routes = [(arguments.solver, form) for form in ("primal", "dual")]
+            for verdict, model in outcomes_in_a_search(seed) if arguments.search else outcomes(seed, routes):
                 counts[verdict] += 1
                 solvers[model.solver_] += 1
                 if verdict != "agrees":

@@ -14,13 +14,18 @@ import numpy as np
 
 from pinsvm_cvx.certificates.certificate import CONDITIONS, Certificate
 from pinsvm_cvx.certificates.intercept import best_intercept
-from pinsvm_cvx.losses.function import EPS, Array, ConvexFunction
+from pinsvm_cvx.losses.function import EPS, TINY, Array, ConvexFunction
+from pinsvm_cvx.modeling.affine import all_of, any_of
 from pinsvm_cvx.modeling.form import Form
 from pinsvm_cvx.modeling.solution import Solution
 from pinsvm_cvx.runtime.caching import cached_property
 
 ROUND_OFF = 64 * EPS  # of a sum of many terms, relative to their size
 _VANISHING = 1e-9  # an objective below this share of its natural size cannot be told from zero
+_LEAST_UNIT = 1e-24  # of that size. An optimum of zero would otherwise leave round-off over round-off.
+_STAND_IN_SHARE = 1e-3  # of a typical multiplier, which stands in where those of a column of D all vanish
+_NOTICEABLE = 1e-2  # of the gap that is allowed. The last digit of f is priced only where it could cost this much.
+_FORGIVEN = 1e-12  # of the targets: a breach of a bound that a solver's own round-off explains
 
 
 class Units(NamedTuple):
@@ -110,11 +115,11 @@ def measure(form: Form, solution: Solution, tol: float, g: Array | None = None) 
     gap = 0.5 * mismatch + slack + np.abs(z * form.imbalance(feasible_lam)).sum(axis=-1)
     if not is_repaired.all():
         gap = gap + ~is_repaired * each.dot(np.abs(feasible_lam), np.abs(feasible_u - u))
-    primal = 0.5 * factor**2 * w_squared + each.total(losses) + factor * (z @ form.c) + form.constant
+    primal = 0.5 * factor**2 * w_squared + each.total(losses) + factor * np.vecdot(z, form.c) + form.constant
     unit = units(form, lam, z, losses, w_squared, tol)
-    # The last digit of f is priced only where it could be a hundredth of the gap that is allowed.
-    is_noisy = noise * (form.total_C + each.total(np.abs(lam))) > 1e-2 * tol * unit.objective
-    if (is_noisy := is_noisy & (unit.lam == 0) & (gap < inf)).any():
+    is_noisy = noise * (form.total_C + each.total(np.abs(lam))) > _NOTICEABLE * tol * unit.objective
+    is_noisy &= (unit.lam == 0) & (gap < inf)
+    if is_noisy.any():
         cost = np.where(is_noisy, _cost_of_noise(form, feasible_u, s, each.by_row(noise)), 0.0)
         gap, primal = gap + cost, primal + cost
     dual, is_finite = np.where(gap < inf, primal - gap, -inf), (gap < inf) & (is_repaired | (overshoot <= tol))
@@ -161,18 +166,25 @@ def fenchel_young(form: Form, u: Array, s: Array) -> tuple[Any, Array]:
 
 
 def units(form: Form, lam: Array, z: Array, losses: Array, w_squared: Any, tol: float) -> Units:
-    """At small C the objective is mostly a constant and f hardly varies, so the slack is measured against the
-    variation of f. The size of w counts its terms λ_r φ_r as well, since they may cancel to w = 0.
-    """
-    each, radius, total_C = form.problems, form.radius, form.total_C
+    """The natural sizes of a problem at a point, against which the certificate's residuals are measured."""
+    each, radius, total_C, target_size = form.problems, form.radius, form.total_C, form.target_size
     total_lam, norm_w = each.total(np.abs(lam)), np.sqrt(w_squared)
-    floor = 1e-24 * total_C * (form.target_size or 1.0)  # an optimum of zero leaves round-off over round-off
+    floor = _LEAST_UNIT * total_C * _or(target_size, 1.0)
+
+    # The size of w counts its terms λ_r φ_r as well, since they may cancel to w = 0.
     w_unit = np.maximum(np.maximum(norm_w, radius * np.sqrt(each.dot(lam, lam))), floor**0.5)
-    objective = 0.5 * w_squared + each.total(np.abs(losses)) + np.abs(z) @ np.abs(form.c)
-    if form.constant:
-        objective = np.maximum(objective, abs(0.5 * w_squared + each.total(losses) + z @ form.c + form.constant))
-    variation = radius * w_unit + (0.0 if form.D is None else np.ptp(form.shifts(z)))
-    size = form.target_size or _or(variation, 1.0)
+    objective = 0.5 * w_squared + each.total(np.abs(losses)) + np.vecdot(np.abs(z), np.abs(form.c))
+    if any_of(form.constant):
+        value = 0.5 * w_squared + each.total(losses) + np.vecdot(z, form.c) + form.constant
+        objective = np.maximum(objective, abs(value))
+
+    # At small C the objective is mostly a constant and f hardly varies, so the slack is measured against the
+    # variation of f.
+    variation = radius * w_unit
+    if form.D is not None:
+        shifts = form.shifts(z)
+        variation = variation + each.largest(shifts) - each.least(shifts)
+    size = _or(target_size, _or(variation, 1.0))
     spread = _or(np.minimum(size, variation) * (radius != 0), size)
     round_off = ROUND_OFF / tol * (total_lam * size + objective)  # no slack can be shown to be less than this
     slack_unit = np.maximum(np.maximum(total_lam * spread, round_off), floor)
@@ -182,10 +194,13 @@ def units(form: Form, lam: Array, z: Array, losses: Array, w_squared: Any, tol: 
     # An optimum of zero has no relative gap. It is taken as that only if f is constant as well, or has no norm: at
     # a large C the objective of a separating function is tiny too.
     # A linear term gives λ a size of its own, which may be far below C.
-    weights, total = (lam, total_lam) if form.has_linear_term or any(form.c) else (form.C, total_C)
-    size = form.target_size or _or(radius**2 * np.sqrt(each.dot(weights, weights)), 1.0)
+    weights, total = (lam, total_lam) if form.has_linear_term or form.c.any() else (form.C, total_C)
+    size = target_size
+    if not all_of(size):
+        size = _or(size, _or(radius**2 * np.sqrt(each.dot(weights, weights)), 1.0))
     zero = _VANISHING * total * size
-    if not (is_zero := (objective <= zero) & (radius * norm_w <= sqrt(_VANISHING) * size)).any():
+    is_zero = (objective <= zero) & (radius * norm_w <= sqrt(_VANISHING) * size)
+    if not is_zero.any():
         return usual
     least_w = _or(size / _or(radius, inf), 1.0)
     at_zero = zero / tol, zero / tol, np.maximum(w_unit, least_w), _VANISHING * total_C / tol
@@ -193,15 +208,16 @@ def units(form: Form, lam: Array, z: Array, losses: Array, w_squared: Any, tol: 
 
 
 def imbalance_of(form: Form, lam: Array, least: Any) -> Any:
-    """The worst residual of Dᵀ(y∘λ) = c, relative to its terms."""
-    if not len(form.c):
+    """The worst residual of Dᵀ(y∘λ) = c, relative to its terms. Σ|λ| counts for at least `least`."""
+    if not form.c.size:
         return 0.0
-    sizes = np.abs(lam)
-    terms = (form.problems.total(sizes) + least)[..., None]
-    if form.D is not None:  # where a column's own multipliers all vanish, a typical multiplier stands in for them
-        magnitudes = abs(form.D)
-        terms = magnitudes.T @ (sizes + 1e-3 * sizes.mean() + least / len(lam))
-    return (abs(form.imbalance(lam)) / (terms + abs(form.c) + 1e-300)).max(axis=-1)
+    each, sizes = form.problems, np.abs(lam)
+    if form.D is None:
+        terms = (each.total(sizes) + least)[..., None]
+    else:
+        typical = _STAND_IN_SHARE * each.mean(sizes) + least / each.total(np.ones(len(lam)))
+        terms = each.dot(sizes + each.by_row(typical), abs(form.D))
+    return (abs(form.imbalance(lam)) / (terms + abs(form.c) + TINY)).max(axis=-1)
 
 
 def _cost_of_noise(form: Form, u: Array, s: Array, noise: Any) -> Any:
@@ -228,13 +244,15 @@ def overshoot_of(form: Form, u: Array, noise: Any) -> tuple[Any, Any]:
     if form.L.is_finite or not (is_outside := (u < low) | (u > high)).any():
         return 0.0, 1.0
     reached, limit = e - u, e - np.clip(u, low, high)  # y·f, and the bound on it
-    size = form.target_size or max(np.abs(u).max(), form.radius**2 * form.C.min(), 1e-300)
+    size = form.target_size
+    if not all_of(size):  # without targets, f has the size that it reached, or that one multiplier would give it
+        size = _or(size, np.maximum(each.largest(np.abs(u)), form.radius**2 * each.least(form.C)) + TINY)
     breach = np.abs(reached - limit)
-    overshoot = each.largest(breach / np.where(limit, np.abs(limit), size))
+    overshoot = each.largest(breach / np.where(limit, np.abs(limit), each.by_row(size)))
     factors = np.divide(limit, reached, out=1.0 - is_outside, where=is_outside & (reached != 0))
     least, greatest = each.least(factors), each.largest(factors)
     factor = np.where(1 - least >= greatest - 1, least, greatest)
     scaled, slack = e - each.by_row(factor) * reached, 8 * EPS * (np.abs(e) + np.abs(u))
     fits = (factor > 0) & each.least((low - slack <= scaled) & (scaled <= high + slack))
     # Where no factor fits (a domain on one side of f = 0), only a breach at round-off can be forgiven.
-    return overshoot, np.where(fits, factor, each.largest(breach) <= np.maximum(64 * noise, 1e-12 * size))[()]
+    return overshoot, np.where(fits, factor, each.largest(breach) <= np.maximum(64 * noise, _FORGIVEN * size))[()]

@@ -105,7 +105,7 @@ class Stated:
         for k, (part, reading, problem) in enumerate(zip(self.parts, self.readings, self.problems, strict=True)):
             if reading:
                 with blas_threads.held_for(len(reading.form.y)):
-                    own, fits[k] = _carried_back(part, reading, fits[k])
+                    own, fits[k] = carried_back(part, reading, fits[k])
                 multipliers.append(ConstraintMultipliers(reading.multipliers, fits[k].certificate))
                 for f in own if len(own) == 1 and not self.plain else ():
                     f.is_constant = is_round_off(reading.form, fits[k].certificate)
@@ -124,7 +124,9 @@ class Stated:
 
         single = _single(rule, solved, coefficients, abs(getattr(self.problems[0], "scale", 1.0)))
         if single and len(self.problems) == 1 and isinstance(form := self.problems[0], Form):
-            single.is_flat = is_flat(fits[0].certificate, form.radius, form.scale, single.b, sample.unit)
+            level = float(solved[rule][2].mean())  # far from the origin, b alone would hold the error of w·x
+            if is_flat(fits[0].certificate, form.radius, form.scale, level, sample.unit):
+                single = replace(single, b=level, is_flat=True)
         for f, (w, b, _) in solved.items():  # a plain model's estimator holds its function, in SVC's attributes
             f.fitted = None if single and self.plain else f.basis.fitted(w, b)
         functions = {f.name: None if single and f is rule else f.fitted for f in solved}
@@ -145,7 +147,6 @@ class Stated:
 
         variables = [*statement.whole.variables, *(f.b for f in solved if f.has_intercept)]
         values = {v.name(): _plain(v.value) for v in variables + [f.w for f in solved if f.is_explicit] if _is_named(v)}
-        statement.H.release()
         return Learned(
             fits,
             certificate,
@@ -206,7 +207,8 @@ def _with_a_direction(problem: Problem, options: Options, fit: Fit) -> Fit:
     return better(fit, replace(further, certificate=judged.certificate, n_iter=fit.n_iter + further.n_iter))
 
 
-def _carried_back(part: Part, reading: Reading, fit: Fit) -> tuple[Solved, Fit]:
+def carried_back(part: Part, reading: Reading, fit: Fit) -> tuple[Solved, Fit]:
+    """The functions of a fit; and the fit, which now fails unless the declaration agrees with the form at it."""
     solution, certificate, form = fit.solution, fit.certificate, reading.form
     assert solution.w is not None and solution.z is not None
     solved, evaluate = assign_solution(part, reading, solution.w, solution.z, certificate.u)
@@ -254,7 +256,9 @@ def learn(
     if shared and is_native:
         stated.share(shared)
     with nullcontext() if is_native or not one_at_a_time else one_at_a_time:
-        return stated.solve(starts)
+        learned = stated.solve(starts)
+    stated.statement.H.release()
+    return learned
 
 
 def _by_shared_reading(setting: Setting, sample: Sample, rowwise: Rowwise, start: Fit | None) -> Learned:

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pinsvm_cvx.estimators.learned import Learned
-from pinsvm_cvx.estimators.remarks import may_be_flat
+from pinsvm_cvx.estimators.remarks import may_be_zero
 from pinsvm_cvx.estimators.rowwise import Rowwise
 from pinsvm_cvx.estimators.setting import Setting
 from pinsvm_cvx.estimators.training import Rows
 from pinsvm_cvx.kernels import Space
 from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.modeling.stack import Stack, StackSpace
 from pinsvm_cvx.runtime.machine import each
 from pinsvm_cvx.runtime.segments import Segments
 
@@ -28,8 +29,15 @@ _BATCH_ROWS = 512
 
 
 def settled(solved: StackFit) -> Array:
-    """Which problems of a stack need no fit of their own: they are certified, and f is clearly not zero."""
-    return solved.measures.ok & ~may_be_flat(solved.radius, solved.measures.numbers["norm_w"], solved.z.sum(axis=1))
+    """Which problems of a stack need no fit of their own: they are certified, and have one f, whose w is not zero.
+
+    Any other is left to the methods of a single fit, so that it gets the model that it would get there.
+    """
+    numbers, lam = solved.measures.numbers, solved.measures.by_row["lam"]
+    with np.errstate(all="ignore"):  # the multipliers of an infeasible problem may have overflowed
+        terms = solved.radius * np.sqrt(solved.problems.dot(lam, lam))
+        has_no_direction = may_be_zero(numbers["norm_w"], np.sqrt(2 * numbers["gap"]), terms)
+    return solved.measures.ok & solved.is_determined & ~has_no_direction
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +88,9 @@ def fit_in_stacks(
         halves = Segments.of_sizes(whole.sizes[places].ravel())  # a problem is its first class, and then its second
         entries = halves.places() + halves.by_row(whole.starts[places].ravel())
         y = halves.by_row(np.tile([-1.0, 1.0], len(places)))
-        subsets = stacks.Subsets(Segments(halves.starts[::2].copy()), entries, y, rows.weight[own][entries])
-        Cs, tol = np.array([rowwise.C]), setting.options.tol
-        solved = stacks.solve(rowwise.form, space.block(own), subsets, Cs, tol, threaded=False)
+        of_pairs = StackSpace(space.block(own), entries, Segments(halves.starts[::2].copy()))
+        C, c = rowwise.C * rows.weight[own][entries], np.tile(rowwise.form.c, (len(places), 1))
+        solved = stacks.solve(Stack(of_pairs, y, C, rowwise.form.L, c=c), setting.options.tol, threaded=False)
         numbers = _pair_numbers(classes[places], len(sizes))
         return StackedPairs(solved, numbers, own[entries], rows.kept, rowwise, setting.parameters, space.ridge)
 

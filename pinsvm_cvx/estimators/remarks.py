@@ -38,17 +38,20 @@ def is_constant(certificate: Certificate, radius: float, scale: float, unit: flo
     if radius * norm_w > _ERROR_OF_F * unit:
         return False
     terms = _size_of_terms(certificate, radius, scale)
-    return norm_w <= _ERROR_OF_W * terms and norm_w <= max(certificate.distance, _ROUND_OFF_OF_W * terms)
+    return norm_w <= _ERROR_OF_W * terms and bool(may_be_zero(norm_w, certificate.distance, terms))
 
 
-def may_be_flat(radius: Any, norm_w: Any, b: Any) -> Any:
-    """Whether f, in units of its targets, is so near zero everywhere that its sign may be that of an error."""
-    return (radius * norm_w <= _NEGLIGIBLE_F) & (abs(b) <= _NEGLIGIBLE_F)
+def may_be_zero(norm_w: Any, distance: Any, terms: Any) -> Any:
+    """Whether w is within its certified `distance` from the optimum, or within the round-off of its terms, of zero."""
+    return norm_w <= np.maximum(distance, _ROUND_OFF_OF_W * terms)
 
 
-def is_flat(certificate: Certificate, radius: float, scale: float, b: float, unit: float = 1.0) -> bool:
-    """Whether f is the constant zero. The model must then predict without w, whose signs would pass for classes."""
-    is_near_zero = may_be_flat(radius, (certificate.norm_w or 0.0) / unit, b / unit)
+def is_flat(certificate: Certificate, radius: float, scale: float, level: float, unit: float = 1.0) -> bool:
+    """Whether f, whose mean is `level`, is the constant zero.
+
+    The model must then predict without w, whose signs would pass for classes.
+    """
+    is_near_zero = max(radius * (certificate.norm_w or 0.0), abs(level)) <= _NEGLIGIBLE_F * unit
     return is_near_zero and is_constant(certificate, radius, scale, unit)
 
 

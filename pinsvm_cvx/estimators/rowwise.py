@@ -98,12 +98,16 @@ class Rowwise:
         same_rest = (first.scale, len(first.c), self.notes) == (second.scale, len(second.c), other.notes)
         return same_loss and same_rest and isclose(self.C, other.C, rel_tol=1e-14)
 
+    def on_any_space(self, sample: Sample) -> Form:
+        """The form on these rows, but for its space."""
+        return replace(self.form, y=sample.signs, C=self.C * sample.weight)
+
     def on(self, sample: Sample) -> tuple[Form, Array | None]:
         """The form on these rows, and the centre about which linear features were taken."""
         centre, space = None, sample.space()
         if self.form.has_intercept and isinstance(space, LinearSpace) and space.centred:
             centre, space = space.centred
-        return replace(self.form, space=space, y=sample.signs, C=self.C * sample.weight), centre
+        return replace(self.on_any_space(sample), space=space), centre
 
     def learned(
         self, parameters: dict[str, Any], fit: Fit, y: Array, rows: Array | None, radius: float, ridge: float

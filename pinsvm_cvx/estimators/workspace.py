@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -114,7 +114,10 @@ class Workspace:
 
     def fit(self, setting: Setting) -> Fits:
         pairs, shared = self.pairs, self.shared
-        if len(pairs) == 1:
+        if len(pairs) == 1:  # with more, the factors of them all would be held at once
+            setting = (
+                replace(setting, options=replace(setting.options, keeps_factors=True)) if self.is_warm else setting
+            )
             return Fits(1, {0: self._fit(setting, pairs[0], shared)})
         if not shared and len(pairs) >= _PAIRS_WORTH_SHARING:
             shared = SharedReadings(is_weighted=bool((self.rows.weight != 1).any()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
@@ -106,8 +107,13 @@ class Space(ABC):
     def radii(self) -> tuple[float, float]:
         """The typical ‖φ(x_i)‖, about the origin and about the mean."""
         K = self.block(self.sample)
-        square = max(0.0, K.trace() / len(K))
-        return square**0.5, max(0.0, square - K.sum() / K.size) ** 0.5
+        about_origin, about_mean = radii_from(K.trace() / len(K), K.sum() / K.size)
+        return float(about_origin), float(about_mean)
+
+
+def radii_from(diagonal: Any, mean: Any) -> tuple[Any, Any]:
+    """`Space.radii`, from the means of a kernel matrix's diagonal and of all its entries."""
+    return np.sqrt(np.maximum(diagonal, 0.0)), np.sqrt(np.maximum(diagonal - mean, 0.0))
 
 
 class LinearSpace(Space):

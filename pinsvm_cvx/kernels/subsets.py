@@ -40,3 +40,17 @@ def add_products(K: Array, rows: Array, starts: Array, c: Array, total: Array, e
     for k in range(len(starts) - 1):
         first, last = starts[k], starts[k + 1]
         add_product(K, rows[first:last], c[first:last], total[first:last], everywhere)
+
+
+@in_place
+def sampled_means(K: Array, rows: Array, starts: Array, most: int, means: Array) -> None:
+    """For up to `most` evenly spread rows of each subset: the mean of their block's diagonal, and of all of it."""
+    for k in range(len(starts) - 1):
+        first, last = starts[k], starts[k + 1]
+        stride, count, diagonal, total = -((first - last) // most), 0, 0.0, 0.0
+        for i in range(first, last, stride):
+            Ki = K[rows[i]]
+            count, diagonal = count + 1, diagonal + Ki[rows[i]]
+            for j in range(first, i, stride):
+                total += 2 * Ki[np.uint64(rows[j])]
+        means[0, k], means[1, k] = diagonal / count, (diagonal + total) / count**2

@@ -136,10 +136,14 @@ class Columns:
 
         return SumSpace([*parts, (sparse.eye_array(self.n), self._linear)] if self.explicit else parts)
 
+    def declared_z(self, z: Array) -> Array:
+        """The free variables, end to end, for the form's z and features that are not centred."""
+        z = z / self.unit
+        return self.origin + (z if self.T is None else self.T @ z)
+
     def unpacked(self, w: Array, z: Array) -> dict[Unknown, Array]:
         """Each unknown's value. The w of a kernel function is given by its coefficients at the function's points."""
-        z = (z if self.centre is None else z - self.centre @ w) / self.unit
-        z = self.origin + (z if self.T is None else self.T @ z)
+        z = self.declared_z(z if self.centre is None else z - self.centre @ w)
         values = dict(zip(self.free, np.split(z, np.cumsum([x.size for x in self.free])), strict=False))
         for x in self.implicit:
             size, rows = x.function.basis.size, self.rows_of.get(x.function)

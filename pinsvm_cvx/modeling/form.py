@@ -27,7 +27,7 @@ from pinsvm_cvx.reporting.errors import NoSolution
 from pinsvm_cvx.runtime.caching import cached_property
 from pinsvm_cvx.runtime.segments import Whole
 
-Group = tuple[slice, ConvexFunction]
+Group = tuple[Any, ConvexFunction]  # some rows, which are a slice unless the form is a stack, and their loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,14 +56,18 @@ class Losses:
 
     @cached_property
     def conjugate(self) -> Losses:
-        return Losses(tuple((rows, L.conjugate()) for rows, L in self.groups))
+        return type(self)(tuple((rows, L.conjugate()) for rows, L in self.groups))
 
     @cached_property
     def domain(self) -> tuple[Any, Any]:
         """The two ends, as numbers if there is one group, and else for each row."""
         if self.single:
             return self.single.domain
-        return tuple(self.each(lambda rows, L: np.outer(L.domain, np.ones(rows.stop - rows.start))))
+        return tuple(self.each(lambda rows, L: np.outer(L.domain, np.ones(self.count(rows)))))
+
+    @staticmethod
+    def count(rows: Any) -> int:
+        return rows.stop - rows.start
 
     @cached_property
     def is_finite(self) -> bool:
@@ -100,7 +104,7 @@ class Form:
     c: Array = field(default_factory=lambda: np.zeros(1))
     D: Matrix = None
     t: Any = 0.0
-    constant: float = 0.0
+    constant: Any = 0.0
     scale: float = 1.0
     subtracted: tuple[tuple[slice, Any], ...] = ()
     problems = Whole()  # how its rows are summed; a `Stack` holds many problems
@@ -108,7 +112,7 @@ class Form:
     @property
     def has_intercept(self) -> bool:
         """Whether z is one number that is added to every row."""
-        return self.D is None and len(self.c) == 1
+        return self.D is None and self.c.shape[-1] == 1
 
     @property
     def has_a_norm(self) -> bool:
@@ -157,6 +161,7 @@ class Form:
             for kink in breaks(conjugate):
                 slack = 4 * EPS * (abs(kink) + shift)
                 own[(kink - slack <= own) & (own <= kink + slack) & (own != kink)] = kink
+            s[rows] = own  # a slice has been changed in place, but a stack's rows are scattered
         return s
 
     @property

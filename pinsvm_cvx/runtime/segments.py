@@ -7,13 +7,16 @@ from numpy.typing import NDArray
 
 
 class Whole:
-    """One problem. A number stands for a vector whose entries are all equal."""
+    """One problem. A number stands for a vector whose entries are all equal, and a matrix is summed by column."""
 
     def total(self, x: Any) -> Any:
-        return x.sum()
+        return x.sum(axis=0)
 
     def dot(self, a: Any, b: Any) -> Any:
-        return a @ b
+        return b.T @ a
+
+    def mean(self, x: Any) -> Any:
+        return x.mean()
 
     def largest(self, x: Any) -> Any:
         return x.max() if isinstance(x, np.ndarray) else x
@@ -46,7 +49,10 @@ class Segments(Whole):
         return np.add.reduceat(x, self.starts[:-1])
 
     def dot(self, a: Any, b: Any) -> Any:
-        return self.total(a * b)
+        return self.total((a * b.T).T)
+
+    def mean(self, x: Any) -> Any:
+        return self.total(x) / self.sizes
 
     def largest(self, x: Any) -> Any:
         return np.maximum.reduceat(x, self.starts[:-1]) if isinstance(x, np.ndarray) else x
@@ -55,7 +61,7 @@ class Segments(Whole):
         return np.minimum.reduceat(x, self.starts[:-1])
 
     def by_row(self, value: Any) -> Any:
-        return np.repeat(value, self.sizes) if np.ndim(value) else value
+        return np.repeat(value, self.sizes, axis=0) if np.ndim(value) else value
 
     def places(self) -> NDArray[Any]:
         """Each entry's place within its problem."""

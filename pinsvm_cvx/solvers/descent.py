@@ -125,7 +125,9 @@ class Descent:
     def _convex_step(self, anchor: Array, accuracy: float, last: Fit | None) -> Fit:
         problem = self.problem
         try:
-            fit = self.convex(_majorised(problem, anchor), replace(self.options, tol=accuracy), last)
+            fit = self.convex(
+                _majorised(problem, anchor), replace(self.options, tol=accuracy, keeps_factors=True), last
+            )
         except NoSolution as error:
             if isinstance(problem, Form) and problem.is_feasible_at_zero:
                 raise NoSolution(rays.UNBOUNDED) from None
@@ -149,7 +151,7 @@ class Descent:
             judged = Fit.of(problem, solution, self.options.tol)
             u = np.concatenate([bound.argument().ravel() for bound in problem.explicit.bounds])
         certificate = replace(judged.certificate, polish=step.certificate.polish)
-        return replace(step, certificate=certificate), u
+        return replace(step, certificate=certificate, factors=None), u
 
     def _keep(self, fit: Fit, step: Fit, is_final: bool) -> bool:
         """Add a point if it is lower. A stationary one takes the place of those that are lower by less than tol."""

@@ -29,7 +29,10 @@ _FILL = 20  # where that system has more than this many times the entries of D, 
 
 @dataclass(frozen=True)
 class Options:
-    """The estimators' arguments of the same names."""
+    """The estimators' arguments of the same names.
+
+    `keeps_factors` says that a fit like this one follows, which may want its factorisations.
+    """
 
     solver: str = "auto"
     form: str = "auto"
@@ -38,6 +41,7 @@ class Options:
     solver_options: dict[str, Any] = field(default_factory=dict)
     cache_size: float = 1024
     verbose: bool = False
+    keeps_factors: bool = False
 
     def __post_init__(self) -> None:
         number("tol", self.tol, above=0, most=0.1)
@@ -64,13 +68,14 @@ class Options:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A solution, the verdict on it, and how it was found."""
+    """A solution, the verdict on it, and how it was found. `factors` is what its method would not compute again."""
 
     solution: Solution
     certificate: Certificate
     solver: str = ""
     form: str = ""
     n_iter: int = 0
+    factors: Any = None
 
     @classmethod
     def of(

@@ -108,18 +108,19 @@ def test_what_a_stack_leaves_unsolved_is_fitted_alone(monkeypatch, left):
     assert ps.MarginClassifierCV(ps.HingeSVM(), GRID, cv=2).fit(*blobs()).certified_ and len(left) == 12
 
 
-def test_a_misread_declaration_certifies_no_fold(monkeypatch):
+@pytest.mark.parametrize(("model", "name"), [(ps.HingeSVM(), "C"), (ps.NuSVM(), "nu"), (ps.NPSVM(), "C1")])
+def test_a_misread_declaration_certifies_no_fold(model, name, monkeypatch):
     evaluated = fitting.evaluated
     monkeypatch.setattr(fitting, "evaluated", lambda *arguments: evaluated(*arguments)._replace(objective=-1.0))
     with pytest.warns(NotCertifiedWarning, match="12 of 12 fits"):
-        ps.MarginClassifierCV(ps.HingeSVM(), GRID, cv=2, refit=False).fit(*blobs())
+        ps.MarginClassifierCV(model, {name: [0.2, 0.4, 0.6], "gamma": [0.1, 2]}, cv=2, refit=False).fit(*blobs())
 
 
 def test_a_reading_that_no_stack_takes_is_still_checked(monkeypatch):
     evaluated = fitting.evaluated
     monkeypatch.setattr(fitting, "evaluated", lambda *arguments: evaluated(*arguments)._replace(objective=-1.0))
     with pytest.warns(NotCertifiedWarning, match="declared objective"):
-        ps.MarginClassifierCV(ps.MarginClassifier(ps.losses.logistic()), GRID, cv=2, refit=False).fit(*blobs())
+        ps.MarginClassifierCV(ps.MarginClassifier(ps.losses.ramp()), GRID, cv=2, refit=False).fit(*blobs())
 
 
 def test_a_model_that_counts_its_rows_is_read_for_each_size_of_fold(left):
@@ -161,23 +162,34 @@ def test_sixty_classes_predict_as_libsvm_does():
     assert np.mean(ours.predict(X) == theirs.predict(X)) > 0.99
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_a_stack_gives_each_point_the_certificate_that_it_gets_alone(seed):
+def arbitrary_form(rng, K, m, scalars, variant):
+    """A form on m random points of K, with two losses or one, and with targets and a linear term or without."""
+    points, y = rng.integers(len(K), size=m), np.where(np.arange(m) % 2, 1.0, -1.0)
+    loss = ps.losses.pinball(rng.choice([0.5, 1.0])).require_convex()
+    groups = [(slice(None), loss.restrict(-0.2, 2.2) if variant == "bounded" else loss)]
+    form = Form(GramSpace(K).subset(points), y, rng.uniform(0.5, 2, m), Losses(tuple(groups)), c=np.zeros(scalars))
+    if variant == "general":
+        groups = (slice(0, 4), ps.losses.hinge().require_convex()), (slice(4, m), loss)
+        e, t = rng.standard_normal((2, m))
+        form = replace(
+            form, L=Losses(groups), e=e, t=t / 10, c=rng.standard_normal(scalars), constant=rng.uniform(0, 9)
+        )
+    return replace(form, D=rng.standard_normal((m, scalars)) if scalars > 1 else None), points
+
+
+@pytest.mark.parametrize("variant", ["plain", "bounded", "general"])
+@pytest.mark.parametrize("scalars", [0, 1, 3])
+def test_a_stack_gives_each_point_the_certificate_that_it_gets_alone(scalars, variant):
     """The points are arbitrary: outside the box, unbalanced, and past the bound on f."""
-    rng = np.random.default_rng(seed)
-    K = independent.gram(rng.standard_normal((70, 2)), "rbf").astype(float)
-    each = Segments.of_sizes([6, 60, 11])
-    rows, y = rng.integers(70, size=77), np.where(np.arange(77) % 2, 1.0, -1.0)
-    C, z = rng.uniform(0.5, 2, 77), rng.standard_normal((3, seed % 2))
-    lam = C * rng.uniform(-0.7, 1.2, 77) * each.by_row([1.0, 0.1, seed % 3 > 0])
-    loss = ps.losses.pinball(0.5).require_convex()
-    L = Losses(((slice(None), loss if seed < 4 else loss.restrict(-0.2, 2.2)),))
-    stack = Stack(StackSpace(K, rows, each, 1), y, C, L, c=np.zeros(seed % 2))
-    together = short.measure(stack, Solution(y * lam, z, lam), 1e-6)
-    for k in range(3):
+    rng = np.random.default_rng(scalars)
+    K, each = independent.gram(rng.standard_normal((70, 2)), "rbf").astype(float), Segments.of_sizes([6, 60, 11])
+    forms, points = zip(*(arbitrary_form(rng, K, m, scalars, variant) for m in each.sizes), strict=True)
+    stack = replace(Stack.of([[form] for form in forms]), space=StackSpace(K, np.concatenate(points), each))
+    lam, z = stack.C * rng.uniform(-0.7, 1.2, 77) * each.by_row([1.0, 0.1, 0.0]), rng.standard_normal((3, scalars))
+    together = short.measure(stack, Solution(stack.y * lam, z, lam), 1e-6)
+    for k, form in enumerate(forms):
         own = np.r_[each[k]]
-        form = replace(Form(GramSpace(K).subset(rows[own]), y[own], C[own], L), c=stack.c)
-        alone = short.certify(form, Solution((y * lam)[own], z[k], lam[own]), 1e-6)
+        alone = short.certify(form, Solution(form.y * lam[own], z[k], lam[own]), 1e-6)
         certificate = together.of(k, own).certificate(form)
         for measure in ("primal", "dual", "is_bound", *CONDITIONS):
             assert getattr(certificate, measure) == pytest.approx(getattr(alone, measure), rel=1e-9, abs=1e-12)

@@ -1,27 +1,24 @@
-"""All folds and all values of C of a two-class search as one stack, on one kernel matrix."""
+"""The settings of a path on several folds, read once for every kernel."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pinsvm_cvx.estimators.fitting import Stated
+from pinsvm_cvx.estimators.kernel_free import KernelFree
 from pinsvm_cvx.estimators.learned import Learned
-from pinsvm_cvx.estimators.pairs import settled
 from pinsvm_cvx.estimators.rowwise import Rowwise, SharedReadings, may_stack
 from pinsvm_cvx.estimators.setting import Setting
 from pinsvm_cvx.estimators.workspace import Workspace
-from pinsvm_cvx.kernels import Space
 from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.modeling.affine import Linear, Selection
+from pinsvm_cvx.modeling.form import Form
+from pinsvm_cvx.modeling.points import has_few_combinations
 from pinsvm_cvx.modeling.sample import Sample
-from pinsvm_cvx.runtime.segments import Segments
-
-if TYPE_CHECKING:
-    from pinsvm_cvx.solvers.native.stacks import StackFit
+from pinsvm_cvx.runtime.caching import cached_property
+from pinsvm_cvx.solvers import Fit
 
 
 @dataclass(eq=False)
@@ -32,87 +29,77 @@ class Fold:
     workspace: Workspace
     rows: Array
 
+    @cached_property
+    def sample(self) -> Sample:
+        return self.workspace.sample(self.workspace.pairs[0])
+
 
 @dataclass(eq=False)
-class SharedSetting:
-    """Setting `index`, whose reading holds for several folds.
+class Entry:
+    """The setting at a `place` of the path, on the fold at a place among the folds.
 
-    `stated` is its statement on the first fold, if the reading is new and so has yet to be checked at an answer.
+    Attributes
+    ----------
+    source
+        What it was read from: the declaration on this fold, or a reading that the folds share.
+    forms, rows, intercept
+        As in `KernelFree`.
+    is_checked
+        Whether the declaration has been evaluated at an answer of this reading.
+    is_lent
+        Whether other folds share this reading.
     """
 
-    index: int
-    setting: Setting
-    rowwise: Rowwise
-    stated: Stated | None
+    place: int
+    fold: int
+    source: KernelFree | Rowwise
+    forms: list[Form]
+    rows: list[Linear]
+    intercept: tuple[Array, float] | None
+    is_checked: bool
+    is_lent: bool = False
 
-    @classmethod
-    def of(cls, index: int, setting: Setting, sample: Sample, shared: SharedReadings) -> SharedSetting | None:
-        """None unless a stack takes it. `sample` is that of the largest fold."""
-        from pinsvm_cvx.solvers.native.stacks import takes
+    def learned(self, fits: list[Fit], setting: Setting, sample: Sample, radius: float, ridge: float) -> Learned:
+        """The fitted model. That of a declaration is valid only until the next call, which overwrites its variables."""
+        if isinstance(self.source, Rowwise):
+            return self.source.learned(setting.parameters, fits[0], sample.signs, sample.rows, radius, ridge)
+        self.source.take_the_kernel_of(sample)
+        return self.source.learned(fits)
 
-        if not may_stack(setting, sample.kernel):
+
+def read_entries(settings: list[Setting], folds: list[Fold], shared: SharedReadings) -> list[Entry]:
+    """Those that stacks take. The largest fold is read first, since a shared reading holds for fewer rows."""
+    order, entries = sorted(range(len(folds)), key=lambda k: -len(folds[k].rows)), []
+    for place, setting in enumerate(settings):
+        if not may_stack(setting, folds[0].workspace.kernel):
+            continue
+        for k in order:
+            try:
+                entry = _entry(place, k, setting, folds[k].sample, shared)
+            except CancelledError:
+                raise
+            except Exception:  # it needs the kernel; or it has a fault, which its own fit will meet and report
+                entry = None
+            if entry is None:
+                break
+            entries.append(entry)
+    return entries
+
+
+def _entry(place: int, fold: int, setting: Setting, sample: Sample, shared: SharedReadings) -> Entry | None:
+    from pinsvm_cvx.solvers.native.stacks import takes
+
+    if rowwise := shared.get(setting, sample):
+        form, rows = rowwise.on_any_space(sample), Selection((sample.m, sample.m))
+        entry = Entry(place, fold, rowwise, [form], [rows], (np.ones(len(form.c)), 0.0), is_checked=True)
+    else:
+        stated = KernelFree(setting, sample)
+        entry = Entry(place, fold, stated, stated.forms, stated.rows, stated.intercept(), is_checked=False)
+    for form, rows in zip(entry.forms, entry.rows, strict=True):
+        if not (takes(form) and has_few_combinations(rows)):
             return None
-        stated = None
-        if not shared.get(setting, sample) and shared.may_learn(setting, sample):
-            stated = Stated(setting, sample)
-            if stated.plain and takes(stated.plain.form):  # else no stack would check the reading at an answer
-                stated.share(shared)
-        rowwise = shared.get(setting, sample)
-        return cls(index, setting, rowwise, stated) if rowwise and takes(rowwise.form) else None
-
-
-@dataclass(frozen=True, eq=False)
-class FoldsFit:
-    """The settings `readings` on each of the folds."""
-
-    readings: list[SharedSetting]
-    folds: list[Fold]
-    solved: StackFit
-    ridge: float
-
-    @property
-    def ok(self) -> Array:
-        """Whether each fit is `settled`, by setting and fold."""
-        return settled(self.solved).reshape(-1, len(self.folds))
-
-    def confirms_new_readings(self) -> bool:
-        """Whether each new reading's own declaration has the same objective and constraints at the first answer."""
-        for j, reading in enumerate(self.readings):
-            stated, reading.stated = reading.stated, None
-            if stated:
-                fit = self.solved.fit(j * len(self.folds), reading.rowwise.form)
-                if set(stated.learned([fit]).certificate.failed) - set(fit.certificate.failed):
-                    return False
-        return True
-
-    def values(self, k: int, rows: Array) -> Array:
-        """f on some rows of the whole kernel matrix, for each setting of fold k."""
-        assert self.solved.everywhere is not None
-        return self.solved.everywhere[k :: len(self.folds), rows]
-
-    def learned(self, j: int, k: int) -> Learned:
-        reading, problem, rows = self.readings[j], j * len(self.folds) + k, self.folds[k].workspace.rows
-        fit, y = self.solved.fit(problem, reading.rowwise.form), 2.0 * rows.y - 1
-        kept, radius = np.arange(len(y)) if rows.kept is None else rows.kept, self.solved.radius[problem]
-        return reading.rowwise.learned(reading.setting.parameters, fit, y, kept, radius, self.ridge)
-
-
-def fit_folds(readings: list[SharedSetting], folds: list[Fold], space: Space, threaded: bool) -> Iterator[FoldsFit]:
-    """A stack for each loss among the settings."""
-    from pinsvm_cvx.solvers.native import stacks
-
-    own = [fold.workspace.rows for fold in folds]
-    subsets = stacks.Subsets(
-        Segments.of_sizes([len(fold.rows) for fold in folds]),
-        np.concatenate([fold.rows for fold in folds]),
-        2.0 * np.concatenate([rows.y for rows in own]) - 1,
-        np.concatenate([rows.weight for rows in own]),
-    )
-    by_loss = defaultdict(list)
-    for reading in sorted(readings, key=lambda reading: reading.rowwise.C):
-        by_loss[reading.rowwise.form.L.single].append(reading)
-    for path in by_loss.values():
-        Cs, tol = np.array([reading.rowwise.C for reading in path]), path[0].setting.options.tol
-        K = space.in_memory.K  # type: ignore[attr-defined]
-        solved = stacks.solve(path[0].rowwise.form, K, subsets, Cs, tol, threaded=threaded, everywhere=True)
-        yield FoldsFit(path, folds, solved, space.ridge)
+        form.check_bounded()
+    if isinstance(entry.source, KernelFree):  # only now, since nothing would check the reading of a refused entry
+        entry.source.share(shared)
+        entry.is_lent = shared.get(setting, sample) is not None
+    return entry

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import threading
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn import get_config
+from sklearn.metrics import r2_score
 from sklearn.utils import _safe_indexing
 
 from pinsvm_cvx.estimators.base import Model
@@ -26,18 +28,43 @@ def as_long(data: dict[str, Any], m: int) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Accuracy:
-    """The default score, without scikit-learn's checks, which cost more than a warm fit."""
+class DefaultScore(ABC):
+    """A model's own `score`, without the checks of its input, which cost more than a warm fit."""
 
     y: Any
     weights: Array | None
 
+    @abstractmethod
     def __call__(self, model: Any, Z: Matrix, rows: Array) -> float:
-        return float(self.of(model.labels(Z), rows))
+        """That of a fitted model."""
 
-    def of(self, labels: Array, rows: Array) -> Array:
-        """For the labels that a model predicts for these rows; or for a line of them from each of several."""
-        return np.average(labels == self.y[rows], axis=-1, weights=None if self.weights is None else self.weights[rows])
+    @abstractmethod
+    def of_values(self, f: Array, rows: Array, classes: Any) -> Array:
+        """Those of several models of one function, each of which has its values at the rows in a line of f."""
+
+    def _weights(self, rows: Array) -> Array | None:
+        return None if self.weights is None else self.weights[rows]
+
+
+class Accuracy(DefaultScore):
+    def __call__(self, model: Any, Z: Matrix, rows: Array) -> float:
+        return float(self._of_labels(model.labels(Z), rows))
+
+    def of_values(self, f: Array, rows: Array, classes: Any) -> Array:
+        return self._of_labels(classes[(f >= 0).astype(int)], rows)
+
+    def _of_labels(self, labels: Array, rows: Array) -> Array:
+        return np.average(labels == self.y[rows], axis=-1, weights=self._weights(rows))
+
+
+class RSquared(DefaultScore):
+    def __call__(self, model: Any, Z: Matrix, rows: Array) -> float:
+        return r2_score(self.y[rows], model.rule_values(Z), sample_weight=self._weights(rows))
+
+    def of_values(self, f: Array, rows: Array, classes: Any) -> Array:
+        y = np.tile(self.y[rows], (len(f), 1))
+        scores = r2_score(y.T, f.T, sample_weight=self._weights(rows), multioutput="raw_values")
+        return np.broadcast_to(scores, len(f))  # on a single row it is one NaN
 
 
 class Scoring:

@@ -19,10 +19,10 @@ from sklearn.utils.metadata_routing import process_routing
 
 from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.estimators.by_row import data_by_row
-from pinsvm_cvx.estimators.kinds import Classifier
+from pinsvm_cvx.estimators.kinds import Classifier, Regressor
 from pinsvm_cvx.estimators.training import checked_data, checked_weights
 from pinsvm_cvx.estimators.tuning.paths import Outcome, configured, is_as_declared
-from pinsvm_cvx.estimators.tuning.scoring import Accuracy, Score, Scoring, as_long
+from pinsvm_cvx.estimators.tuning.scoring import Accuracy, RSquared, Score, Scoring, as_long
 from pinsvm_cvx.estimators.tuning.stacking import StackingSearch
 from pinsvm_cvx.kernels.objects import Objects
 from pinsvm_cvx.reporting.warnings import NotCertifiedWarning
@@ -122,13 +122,11 @@ class MarginClassifierCV(GridSearchCV):
         labels = y_checked if y_checked is not None or y is None else np.asarray(y)  # a detector's are for scoring
         splitter = check_cv(self.cv, labels, classifier=is_classifier(template))
         splits = list(splitter.split(X, labels, **to_split))
-        is_accuracy = (
-            self.scoring in (None, "accuracy") and isinstance(template, Classifier) and is_as_declared(template)
-        )
-        if is_accuracy:
-            score: Score = Accuracy(y_checked, to_score.get("sample_weight"))
-        else:
-            score = Scoring(scorer, X, labels, to_score, m)
+        score: Score = Scoring(scorer, X, labels, to_score, m)
+        if is_as_declared(template) and isinstance(template, Classifier) and self.scoring in (None, "accuracy"):
+            score = Accuracy(y_checked, to_score.get("sample_weight"))
+        elif is_as_declared(template) and isinstance(template, Regressor) and self.scoring in (None, "r2"):
+            score = RSquared(y_checked, to_score.get("sample_weight"))
         declared = {name: value for name, value in to_fit.items() if name in template.declared.data}
         per_row = (
             *as_long(to_fit, m).keys() - declared.keys(),

@@ -3,105 +3,174 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
+from concurrent.futures import CancelledError
 from copy import copy
 from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sklearn.base import is_classifier
+import numpy as np
 
+from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.estimators.fits import Fits
-from pinsvm_cvx.estimators.rowwise import SharedReadings, may_stack
-from pinsvm_cvx.estimators.tuning.folds import Fold, FoldsFit, SharedSetting, fit_folds
-from pinsvm_cvx.estimators.tuning.paths import Outcome, Search, Split, is_as_declared
-from pinsvm_cvx.estimators.tuning.scoring import Accuracy
+from pinsvm_cvx.estimators.kernel_free import KernelFree
+from pinsvm_cvx.estimators.pairs import settled
+from pinsvm_cvx.estimators.rowwise import may_stack
+from pinsvm_cvx.estimators.setting import stating
+from pinsvm_cvx.estimators.tuning.folds import Entry, Fold, read_entries
+from pinsvm_cvx.estimators.tuning.layout import Layout, laid_out
+from pinsvm_cvx.estimators.tuning.paths import Outcome, Search, Split, configured, is_as_declared
+from pinsvm_cvx.estimators.tuning.scoring import DefaultScore
 from pinsvm_cvx.kernels import Kernel
+from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.runtime.machine import each, thread_count
 
-_MOST_STACKED_ROWS = 3200  # beyond these, working sets on part of the kernel matrix are faster
-_MOST_STACKED_ENTRIES = 500_000  # rows times problems, which bounds the memory of their certificate
+if TYPE_CHECKING:
+    from pinsvm_cvx.solvers.native.stacks import StackFit
+
+_MOST_STACKED_ROWS = 3200  # of the whole X. Beyond these, its kernel matrix costs more than the stacks save.
+_MOST_LINEAR_ROWS = 1500  # beyond these, a linear model is solved faster in its features
+_MOST_STACKED_ENTRIES = 500_000  # rows times problems that are solved at a time, which bounds their memory
+_MOST_KEPT_ENTRIES = 4_000_000  # the same for the readings that are kept for the next kernel
+# The linear kernel, without its features. A model that needs the coordinates of w refuses it, and is fitted alone.
+_LINEAR = {"kernel": "poly", "gamma": 1.0, "degree": 1, "coef0": 0.0}
+
+
+class Batch(NamedTuple):
+    """The settings of a path, by their indices and as models, on folds that have the same kernel."""
+
+    path: list[int]
+    models: list[Model]
+    folds: list[Fold]
+    splits: list[Split]
+
+
+class Misread(Exception):
+    """A declaration's objective or constraints at an answer are not those of its reading."""
 
 
 class StackingSearch(Search):
     def _fit_together(self, paths: list[list[int]], splits: list[Split], threaded: bool) -> None:
-        self._unstackable: set[object] = set()  # the keys of settings that were read, and that no stack takes
-        # A grid usually ends with its largest gamma, which takes longest. With few paths the folds get the threads.
+        self._layouts: dict[Any, list[Layout]] = {}
         in_stacks = partial(self._in_stacks, splits=splits, threaded=threaded)
-        if not all(each(in_stacks, paths[::-1], threaded and len(paths) >= 2 * thread_count())):
-            self._outcomes, self._shared = {}, None  # each fit then reads for itself, and says what is wrong
-
-    def _in_stacks(self, path: list[int], splits: list[Split], threaded: bool) -> bool:
-        """Fit as much of a path as stacks take. False says that a shared reading was found to be wrong."""
-        model, m = self.models[path[0]], self.X.shape[0]
-        is_small = m <= _MOST_STACKED_ROWS and self._has_room(model)
-        if not (self._shared and is_small and is_as_declared(model) and is_classifier(model)):
-            return True
+        # A grid usually ends with its largest gamma, which takes longest. With few paths the folds get the threads.
         try:
-            groups = self._stackable(path, splits, self._shared)
-        except Exception:  # the fits that it concerns will each meet it again, and report it
-            return True
-        step = max(1, _MOST_STACKED_ENTRIES // (len(path) * m))
-        for readings, folds in groups:
-            space = self._whole_space(folds[0].workspace.kernel, model)
-            for first in range(0, len(folds), step):
-                start = time.perf_counter()
-                for fit in fit_folds(readings, folds[first : first + step], space, threaded):
-                    if not fit.confirms_new_readings():
-                        return False
-                    self._score_stack(fit, splits, (time.perf_counter() - start) / fit.ok.size)
-                    start = time.perf_counter()
-        return True
+            each(in_stacks, paths[::-1], threaded and len(paths) >= 2 * thread_count())
+        except Misread:
+            self._outcomes, self._shared = {}, None  # each fit then reads for itself, and says what is wrong
+        self._layouts = {}
 
-    def _stackable(
-        self, path: list[int], splits: list[Split], shared: SharedReadings
-    ) -> list[tuple[list[SharedSetting], list[Fold]]]:
-        """The folds of two classes, grouped by their kernel and with the largest first; and the settings for each."""
-        model, groups = self.models[path[0]], list[list[Fold]]()
-        if not may_stack(model.setting().unbounded, Kernel(model.kernel)) or self.data.keys() - {"sample_weight"}:
+    def _in_stacks(self, path: list[int], splits: list[Split], threaded: bool) -> None:
+        """Fit as much of a path as stacks take."""
+        models, m = [self.models[index] for index in path], self.X.shape[0]
+        if not (self._shared and is_as_declared(models[0]) and m <= _MOST_STACKED_ROWS and self._has_room(models[0])):
+            return
+        if models[0].kernel == "linear" and m <= _MOST_LINEAR_ROWS:
+            models = [configured(model, _LINEAR) for model in models]
+        step = max(1, _MOST_STACKED_ENTRIES // (len(path) * m))
+        try:
+            for folds in self._by_kernel(models[0], splits):
+                for first in range(0, len(folds), step):
+                    self._fit_batch(Batch(path, models, folds[first : first + step], splits), threaded)
+        except (CancelledError, Misread):
+            raise
+        except Exception:  # bad input, such as an indefinite kernel. The fits that it concerns will each report it.
+            return
+
+    def _by_kernel(self, model: Model, splits: list[Split]) -> list[list[Fold]]:
+        """The folds that are one problem each, in groups that have the same kernel."""
+        groups: list[list[Fold]] = []
+        if not may_stack(model.setting().unbounded, Kernel(model.kernel)):
             return []
         for k, (train, _) in enumerate(splits):
             workspace = self._workspace(model, self._rows(model, train, train), train, is_stacked=True)
-            rows = train if workspace.rows.kept is None else train[workspace.rows.kept]
-            if workspace.pairs == [(0, 1)]:
-                fold = Fold(k, workspace, rows)
+            if len(workspace.pairs) == 1:
+                fold = Fold(k, workspace, train if workspace.rows.kept is None else train[workspace.rows.kept])
                 if alike := [group for group in groups if group[0].workspace.kernel == workspace.kernel]:
                     alike[0].append(fold)
                 else:
                     groups.append([fold])
-        found, settings = [], [(index, self.models[index].setting()) for index in path]
-        for folds in groups:
-            folds.sort(key=lambda fold: -len(fold.rows))
-            while folds:
-                sample = folds[0].workspace.sample((0, 1))
-                with self._lock:
-                    hopeful = [(index, setting) for index, setting in settings if setting.key not in self._unstackable]
-                    tried = [(setting, SharedSetting.of(index, setting, sample, shared)) for index, setting in hopeful]
-                    self._unstackable |= {setting.key for setting, reading in tried if not reading}
-                readings = [reading for _, reading in tried if reading]
-                if not readings:
-                    break
-                sample.space()  # a kernel that is not definite is refused here
-                sizes = {len(fold.rows) for fold in folds}
-                sizes = {m for m in sizes if all(shared.holds(one.rowwise, one.setting, sample, m) for one in readings)}
-                sizes.add(sample.m)
-                found.append((readings, [fold for fold in folds if len(fold.rows) in sizes]))
-                folds = [fold for fold in folds if len(fold.rows) not in sizes]
-        return found
+        return groups
 
-    def _score_stack(self, fit: FoldsFit, splits: list[Split], seconds: float) -> None:
-        """Enter the certified fits. The default score needs no model, since the stack has f on every row."""
-        is_ok = fit.ok
-        for k, fold in enumerate(fit.folds):
-            (train, test), start, scores = splits[fold.number], time.perf_counter(), None
-            if isinstance(self.score, Accuracy) and not (self.score_training or self.verbose) and len(test):
-                scores = self.score.of(fold.workspace.rows.classes[(fit.values(k, test) >= 0).astype(int)], test)
-            score_time = (time.perf_counter() - start) / len(fit.readings)
-            for j in is_ok[:, k].nonzero()[0].tolist():
-                index = fit.readings[j].index
-                outcome = self._outcomes[index, fold.number] = Outcome(fit_time=seconds, score_time=score_time)
-                if scores is not None:
-                    outcome.test_score = float(scores[j])
-                    continue
-                model = copy(self.models[index])
-                X, Z = self._rows(model, train, train), self._rows(model, test, train)
+    def _laid_out(self, batch: Batch) -> list[Layout]:
+        """The stacks of a path. Another path that differs from it only in the kernel gets the same ones."""
+        path, folds, m = batch.path, batch.folds, self.X.shape[0]
+        settings = [model.setting() for model in batch.models]
+        fixed = self.settings[path[0]].items()
+        key = (
+            tuple(setting.key for setting in settings),
+            tuple((name, repr(value)) for name, value in fixed if name.split("__")[0] not in _LINEAR),
+            batch.models[0].kernel == "precomputed",
+            tuple(fold.number for fold in folds),
+        )
+        assert self._shared is not None
+        with self._lock:
+            if key in self._layouts:
+                return self._layouts[key]
+            layouts = laid_out(read_entries(settings, folds, self._shared), folds, m)
+            if not layouts or len(path) * len(batch.splits) * m <= _MOST_KEPT_ENTRIES:
+                self._layouts[key] = layouts
+            return layouts
+
+    def _fit_batch(self, batch: Batch, threaded: bool) -> None:
+        from pinsvm_cvx.solvers.native import stacks
+
+        model, answers = batch.models[0], defaultdict[Entry, dict[int, tuple["StackFit", int]]](dict)
+        has_short_cut = isinstance(self.score, DefaultScore) and not (self.score_training or self.verbose)
+        for layout in self._laid_out(batch):
+            start, space = time.perf_counter(), self._whole_space(batch.folds[0].workspace.kernel, model)
+            solved = stacks.solve(layout.stack(space.in_memory.K), model.tol, threaded=threaded, everywhere=True)  # type: ignore[attr-defined]
+            b, seconds = np.vecdot(layout.beta, solved.z) + layout.offset, (time.perf_counter() - start) / len(solved.z)
+            is_settled = settled(solved)
+            self._check_new_readings(batch, layout, solved, is_settled)
+            is_direct = is_settled & layout.is_the_rule & has_short_cut
+            self._score_by_values(batch, layout, solved, b, is_direct, seconds)
+            for k in np.flatnonzero(is_settled & ~is_direct).tolist():
+                entry, part = layout.problems[k][:2]
+                answers[entry][part] = solved, k
+                if len(answers[entry]) == len(entry.forms):
+                    self._score_by_model(batch, entry, answers[entry], space.ridge, seconds * len(entry.forms))
+
+    def _check_new_readings(self, batch: Batch, layout: Layout, solved: StackFit, is_settled: Array) -> None:
+        """Evaluate a declaration at its reading's first answer that is used, since a score by values does not."""
+        for k, (entry, _, form, _) in enumerate(layout.problems):
+            if not entry.is_checked and layout.is_the_rule[k] and (is_settled[k] or entry.is_lent):
+                assert isinstance(entry.source, KernelFree)
+                with self._lock, stating:
+                    if not (
+                        entry.is_checked or entry.source.confirms(solved.fit(k, form), batch.folds[entry.fold].sample)
+                    ):
+                        raise Misread
+                    entry.is_checked = True
+
+    def _score_by_values(
+        self, batch: Batch, layout: Layout, solved: StackFit, b: Array, chosen: Array, seconds: float
+    ) -> None:
+        """The default score needs no model, since a stack has f on every row."""
+        for place in np.unique(layout.fold[chosen]):
+            assert isinstance(self.score, DefaultScore) and solved.everywhere is not None
+            start, fold, own = time.perf_counter(), batch.folds[place], np.flatnonzero(chosen & (layout.fold == place))
+            test = batch.splits[fold.number][1]
+            if not len(test):
+                continue
+            f = solved.everywhere[own][:, test] + b[own, None]
+            scores = self.score.of_values(f, test, fold.workspace.rows.classes).tolist()
+            score_time = (time.perf_counter() - start) / len(own)
+            for setting, score in zip(layout.place[own].tolist(), scores, strict=True):
+                self._outcomes[batch.path[setting], fold.number] = Outcome(score, np.nan, seconds, score_time)
+
+    def _score_by_model(
+        self, batch: Batch, entry: Entry, answers: dict[int, tuple[StackFit, int]], ridge: float, seconds: float
+    ) -> None:
+        """Carry the answers back to the declaration, and score the model if it is still certified."""
+        index, fold = batch.path[entry.place], batch.folds[entry.fold]
+        fits = [solved.fit(k, entry.forms[part]) for part, (solved, k) in sorted(answers.items())]
+        model, (train, test), (solved, k) = copy(batch.models[entry.place]), batch.splits[fold.number], answers[0]
+        X, Z = self._rows(model, train, train), self._rows(model, test, train)
+        with self._lock, stating:
+            learned = entry.learned(fits, model.setting(), fold.sample, solved.radius[k], ridge)
+            if learned.certificate.ok:
                 model.n_features_in_ = X.shape[1]
-                model.store(fold.workspace, Fits(1, {0: fit.learned(j, k)}), X.shape)
+                model.store(fold.workspace, Fits(1, {0: learned}), X.shape)
+                outcome = self._outcomes[index, fold.number] = Outcome(fit_time=seconds)
                 self._score(index, model, outcome, (X, train), (Z, test))

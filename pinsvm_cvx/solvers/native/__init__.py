@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -38,8 +39,9 @@ def solve(problem: Form, options: Options, start: Fit | None) -> Fit:
 def _with_all_weights(problem: Form, options: Options, start: Fit | None) -> Fit:
     run = Run(problem, options)
     form = options.form if options.form != "auto" else _faster_form(problem)
-    if elimination := Elimination.of(run):
-        start = _without_squares(run, elimination, start)
+    earlier = start.factors if start and isinstance(start.factors, _Eliminated) else None
+    if elimination := Elimination.of(problem, earlier and earlier.elimination):
+        start = _without_squares(run, elimination, start, earlier)
         form = start.form
     if run.needs_another_method:
         (_primal_first if form == "primal" else _dual_first)(run, _first_multipliers(problem, start), start)
@@ -47,12 +49,23 @@ def _with_all_weights(problem: Form, options: Options, start: Fit | None) -> Fit
     return run.result(form)
 
 
-def _without_squares(run: Run, elimination: Elimination, start: Fit | None) -> Fit:
-    start = start and Fit.of(elimination.form, elimination.reduced(start.solution), run.tol)
-    fit = _with_all_weights(elimination.form, run.options, start)
-    run.n_iter = fit.n_iter
+class _Eliminated(NamedTuple):
+    """A problem's squares, and the fit of its other rows."""
+
+    elimination: Elimination
+    fit: Fit
+
+
+def _without_squares(run: Run, elimination: Elimination, start: Fit | None, earlier: _Eliminated | None) -> Fit:
+    rest = elimination.of_the_rest(run.problem)
+    if earlier and earlier.elimination is elimination and len(earlier.fit.certificate.groups) == len(rest.L.groups):
+        start = earlier.fit
+    elif start:
+        start = Fit.of(rest, elimination.reduced(start.solution), run.tol)
+    fit = _with_all_weights(rest, run.options, start)
+    run.n_iter, run.factors = fit.n_iter, _Eliminated(elimination, fit)
     run.note("without the squares", fit.certificate.worst, len(elimination.rest))
-    return replace(run.judge(elimination.restored(fit.solution)), form=fit.form)
+    return replace(run.judge(elimination.restored(fit.solution, run.problem.y)), form=fit.form)
 
 
 def _primal_first(run: Run, s: Array, start: Fit | None) -> None:

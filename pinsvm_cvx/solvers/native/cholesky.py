@@ -12,9 +12,10 @@ from pinsvm_cvx.losses.function import EPS, Array
 _EXTRAS = [0.0, *(EPS * 100.0**k for k in range(1, 10))]
 
 
-# LAPACK's routine itself, which takes five addresses. Compiled code can call it too.
-dpotrf = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(
-    get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf")
+# LAPACK's routines themselves, which take five addresses. Compiled code can call them too.
+dpotrf, spotrf = (
+    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(get_cython_function_address("scipy.linalg.cython_lapack", name))
+    for name in ("dpotrf", "spotrf")
 )
 
 

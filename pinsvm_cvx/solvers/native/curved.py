@@ -19,19 +19,17 @@ from scipy.linalg import blas, lapack
 from pinsvm_cvx.losses.function import EPS, Array
 from pinsvm_cvx.modeling.solution import Solution
 from pinsvm_cvx.solvers.native.cholesky import cholesky
-from pinsvm_cvx.solvers.native.newton import LINE_SEARCH_SLACK, Newton, Rows
+from pinsvm_cvx.solvers.native.newton import Newton, Rows
 from pinsvm_cvx.solvers.native.quasi_newton import Memory
 from pinsvm_cvx.solvers.native.run import Run
-from pinsvm_cvx.solvers.native.smoothing import line_search, respond
+from pinsvm_cvx.solvers.native.smoothing import LINE_SEARCH_SLACK, LOOSE_SLACK, UNSMOOTHED, line_search, respond
 from pinsvm_cvx.solvers.native.tables import Polylines
 from pinsvm_cvx.solvers.result import Fit
 
-UNSMOOTHED = 2.0**100  # the t at which the smoothing is lost in round-off
 _CONCAVE_SHARE = 0.1  # a row of negative curvature counts with this share of its size, which keeps steps finite
 _LONGEST_MOVE = 1.0  # of a typical u in one step on a loss that is not convex, in units of the targets
 _FARTHEST = 10.0  # the same for any loss, in units of the targets and the present u
 _LAST_ON_A_SAMPLE = 6.0  # a step that gains less than this many times a sample's own error leaves less than that error
-_LOOSE_SLACK = 0.3  # of a line search without smoothing, where the whole step is nearly always right
 _SUFFICIENT_FALL = 1e-2  # Armijo's share of the fall that the first slope promises
 _STILL_STEEP = (
     0.7  # the share of the first slope at which the loss is concave along the step, and a longer one is tried
@@ -112,7 +110,7 @@ class CurvedNewton(Newton, ABC):
         descent, alpha = float(step @ before), 0.0
         if 0 < descent < inf and self.polyline.is_convex:
             state = (rows.C, rows.centre, rows.u, du, rows.s, s, rows.theta)
-            slack = _LOOSE_SLACK if self.is_unsmoothed else LINE_SEARCH_SLACK
+            slack = LOOSE_SLACK if self.is_unsmoothed else LINE_SEARCH_SLACK
             alpha = line_search(self.pieces, rows.bounds, self.t, *state, descent, curvature, slack)
         elif 0 < descent < inf:
             alpha = self._downhill(rows, du, s, descent, curvature)

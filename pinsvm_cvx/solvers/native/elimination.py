@@ -19,7 +19,6 @@ from pinsvm_cvx.runtime.arrays import dense
 from pinsvm_cvx.runtime.machine import blas_threads, check_stop, in_ranges
 from pinsvm_cvx.solvers.native.cholesky import cholesky
 from pinsvm_cvx.solvers.native.design import summed
-from pinsvm_cvx.solvers.native.run import Run
 from pinsvm_cvx.solvers.restriction import on_rows
 
 _LEAST_SHARE = 0.25  # of the rows; fewer squares do not repay copying the others
@@ -30,11 +29,12 @@ _CHUNK = 2048  # rows that are copied at a time
 
 
 class Elimination:
-    """`form` is the problem of the other rows. Here D has a column for the intercept too."""
+    """The squares of a problem. Here D has a column for the intercept too."""
 
     @classmethod
-    def of(cls, run: Run) -> Elimination | None:
-        problem, space = run.problem, run.problem.space
+    def of(cls, problem: Form, earlier: Elimination | None) -> Elimination | None:
+        """None where it would not repay. It is the `earlier` one if only the other rows' losses differ."""
+        space = problem.space
         if problem.L.single or not isinstance(space, LinearSpace) or sparse.issparse(space.X):
             return None
         n, is_square = space.d + len(problem.c), np.zeros(space.m, bool)
@@ -48,27 +48,31 @@ class Elimination:
             return None
         # A square adds ½·weight·(target − f)² to the objective, and its y·λ is weight·(target − f).
         weights = np.divide(problem.C, beta, out=beta, where=is_square)
-        return cls(problem, space.X, is_square, weights, problem.y * (weights * (problem.e - zero_at) + problem.t))
+        pulls = problem.y * (weights * (problem.e - zero_at) + problem.t) * is_square
+        D = np.ones((space.m, len(problem.c))) if problem.D is None else dense(problem.D)
+        data = space.X, D, problem.c, weights, pulls
+        return earlier if earlier and all(map(np.array_equal, data, earlier.data)) else cls(*data)
 
-    def __init__(self, problem: Form, X: Array, is_square: Array, weights: Array, pulls: Array) -> None:
-        """`pulls` are the weights times the targets."""
-        (m, d), k = X.shape, len(problem.c)
-        self.problem, self.X, self.weights, self.pulls = problem, X, weights, pulls
-        self.D = np.ones((m, k)) if problem.D is None else dense(problem.D)
-        self.rest, squares = np.flatnonzero(~is_square), np.flatnonzero(is_square)
+    def __init__(self, X: Array, D: Array, c: Array, weights: Array, pulls: Array) -> None:
+        """`weights` are those of the squares, and 0 on the other rows. `pulls` are the weights times the targets."""
+        self.data = self.X, self.D, self.c, self.weights, self.pulls = X, D, c, weights, pulls
+        self.rest, squares, d = np.flatnonzero(weights == 0), np.flatnonzero(weights), X.shape[1]
 
         # The squares see z only as z[taken] + N·z[kept], which stands in v.
-        self.taken, self.kept, self.N = _dependence(self.D[squares] * np.sqrt(weights[squares, None]))
+        self.taken, self.kept, self.N = _dependence(D[squares] * np.sqrt(weights[squares, None]))
         n = d + len(self.taken)
         gram = self._gram(squares, n)
         with blas_threads.released(n**3 / 6):
             self.Rt = cholesky(lambda: gram[:n, :n].copy(), np.arange(n) < d)
-        self.v0 = lapack.dpotrs(self.Rt, gram[:n, n] - np.r_[np.zeros(d), problem.c[self.taken]], lower=True)[0]
+        self.v0 = lapack.dpotrs(self.Rt, gram[:n, n] - np.r_[np.zeros(d), c[self.taken]], lower=True)[0]
+        A, self.f0 = self._whitened(n)
+        self.space = LinearSpace(A)
 
-        A, f0 = self._whitened(n)
-        D = self.D[self.rest]
-        D, c = D[:, self.kept] - D[:, self.taken] @ self.N, problem.c[self.kept] - problem.c[self.taken] @ self.N
-        self.form = on_rows(problem, self.rest, LinearSpace(A), D, c, f0)
+    def of_the_rest(self, problem: Form) -> Form:
+        """The problem of the other rows, in w′ and the free variables that are kept."""
+        D, c = self.D[self.rest], self.c
+        D, c = D[:, self.kept] - D[:, self.taken] @ self.N, c[self.kept] - c[self.taken] @ self.N
+        return on_rows(problem, self.rest, self.space, D, c, self.f0)
 
     def _features(self, rows: Array, out: Array) -> Array:
         """The rows of [X, D[taken]], in the first columns of `out`."""
@@ -123,24 +127,24 @@ class Elimination:
         return A, f0
 
     def reduced(self, solution: Solution) -> Solution:
-        """The same point in `form`."""
+        """The same point in the problem of the other rows."""
         assert solution.w is not None and solution.z is not None
         z = solution.z
         v = np.r_[solution.w, z[self.taken] + self.N @ z[self.kept]]
         return Solution(blas.dtrmv(self.Rt, v - self.v0, lower=True, trans=True), z[self.kept], solution.lam[self.rest])
 
-    def restored(self, solution: Solution) -> Solution:
+    def restored(self, solution: Solution, y: Array) -> Solution:
         """The squares' multipliers are those at w′(λ), so that the error of w′ is not magnified by R."""
         assert solution.w is not None and solution.z is not None
-        problem, d = self.problem, self.X.shape[1]
+        d = self.X.shape[1]
         own, implied = (
             self.v0 + blas.dtrsv(self.Rt, w, lower=True, trans=True)
-            for w in (solution.w, self.form.space.weights(self.form.y * solution.lam))
+            for w in (solution.w, self.space.weights(y[self.rest] * solution.lam))
         )
         f = self.X @ implied[:d]
         if len(self.taken):
             f += self.D[:, self.taken] @ implied[d:]
-        lam, z = problem.y * (self.pulls - self.weights * f), np.empty(len(problem.c))
+        lam, z = y * (self.pulls - self.weights * f), np.empty(len(self.c))
         lam[self.rest], z[self.kept], z[self.taken] = solution.lam, solution.z, own[d:] - self.N @ solution.z
         return Solution(own[:d], z, lam)
 

@@ -1,22 +1,49 @@
-"""Small problems on a kernel matrix that is in memory, solved for rising C with no return to the interpreter.
+"""Small problems on a kernel matrix that is in memory, solved one after another with no return to the interpreter.
 
 SMO runs in single precision for as long as it is the cheaper method, and `pivoting` then finishes exactly. Work is
 counted, in nanoseconds of a model machine, rather than timed, so that a fit is repeatable.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from pinsvm_cvx.kernels.subsets import gather
-from pinsvm_cvx.losses.function import Array
+from pinsvm_cvx.losses.function import TINY, Array
 from pinsvm_cvx.runtime.jit import in_place, inner
 from pinsvm_cvx.solvers.native import pivoting, smo
-from pinsvm_cvx.solvers.native.small_dual import Dual, Scratch, moved, piece
+from pinsvm_cvx.solvers.native.small_dual import Dual, Scratch, move_scalars, piece, survey
+from pinsvm_cvx.solvers.native.updates import add_multiple
 
 _SMO_SHARE = 0.15  # of the active-set method's cost, that SMO may spend before it hands over
 _ON_THE_END = 1e-13  # of the largest multiplier: nearer than this to the end of its piece, only round-off keeps it free
-_NEGLIGIBLE = 1e-12  # of K's diagonal. Added in single precision, it keeps products clear of slow subnormal numbers
+NEGLIGIBLE = 1e-12  # of K's diagonal. Added in single precision, it keeps products clear of slow subnormal numbers
 _FEWEST_SWEEPS = 2  # SMO steps for each row, before pivoting: each saves a pivot that would cost far more
 _MOST_ROUNDS = 40  # after these, the caller's slower and surer methods take over
+
+
+class Problems(NamedTuple):
+    """A stack as plain arrays. Problem k has the entries from starts[k] to starts[k + 1] of those that go by row."""
+
+    K: Array
+    starts: Array
+    rows: Array
+    group: Array
+    y: Array
+    C: Array
+    e: Array
+    t: Array
+    E: Array
+    cost: Array
+    has_intercept: bool
+    tol: float
+
+
+class Answers(NamedTuple):
+    """s for each row. For each problem: the intercept, the other free scalars in the units of E, and the rounds."""
+
+    s: Array
+    b: Array
+    z: Array
+    rounds: Array
 
 
 @inner
@@ -27,12 +54,12 @@ def _pivoting_work(n: int, m: int) -> float:
 
 @inner
 def _tidy(dual: Dual) -> None:
-    """Undo the drift of round-off: put multipliers on the ends that they all but touch, and restore Σc = 0.
+    """Undo the drift of round-off: put multipliers on the ends that they all but touch, and restore the equality.
 
     A row that only seemed free would fix the intercept, where a whole interval is optimal.
     """
     y, C, s = dual.y, dual.C, dual.s
-    imbalance, roomiest, most_room, largest = 0.0, 0, 0.0, 0.0
+    imbalance, roomiest, most_room, largest = -dual.cost[0] if dual.has_intercept else 0.0, 0, 0.0, 0.0
     for i in range(len(s)):
         largest = max(largest, abs(s[i]))
     for i in range(len(s)):
@@ -43,7 +70,7 @@ def _tidy(dual: Dual) -> None:
                 s[i] = low if s[i] - low == room else high
             elif C[i] * min(room, abs(s[i])) > most_room:
                 roomiest, most_room = i, C[i] * min(room, abs(s[i]))
-        imbalance += y[i] * C[i] * s[i]
+        imbalance += y[i] * (C[i] * s[i] + dual.t[i])
     if dual.has_intercept and abs(imbalance) < most_room:
         s[roomiest] -= y[roomiest] * imbalance / C[roomiest]
 
@@ -53,12 +80,15 @@ def _solve(potrf: Any, dual: Dual, scratch: Scratch, rough_K: Array) -> tuple[fl
     """Improve a feasible s, whose g is known. Gives the intercept and the number of rounds."""
     m, spent, rounds = len(dual.s), 0.0, 0
     step_cost = 0.45 * (m + 150)  # of SMO: two passes over the rows, and the choice of a pair
-    state, f, work = moved(dual, scratch), scratch.change[:m], scratch.work[: 5 * (m + 1)]
+    state, f, work = survey(dual, scratch, 1.0), scratch.change[:m], scratch.work[: 5 * (m + 1)]
     while state.shortfall > 1 and rounds < _MOST_ROUNDS:
         rounds, budget = rounds + 1, _SMO_SHARE * _pivoting_work(state.n_free, m)
         if spent > budget:
             state, spent = pivoting.finish(potrf, dual, scratch, state), 0.0
             continue
+        if len(dual.z):
+            move_scalars(dual, scratch, 1.0)
+            state = survey(dual, scratch, 1.0)
         for i in range(m):
             f[i] = dual.g[i] + state.b
         for i in range(len(work)):
@@ -66,46 +96,92 @@ def _solve(potrf: Any, dual: Dual, scratch: Scratch, rough_K: Array) -> tuple[fl
         # The gap falls with the violation. One call gains at least a digit, and at most what single precision can.
         goal = state.width * min(0.1, max(0.4 / state.shortfall, 2e-6))
         most = max(_FEWEST_SWEEPS * m, int((budget - spent) / step_cost))
+        if state.imbalance > 1:  # the goal moves with the scalars
+            goal, most = 0.1 * state.width, _FEWEST_SWEEPS * m
         problem = dual.pieces, dual.group, rough_K, dual.y, dual.C, f, dual.s, dual.has_intercept
         steps = smo.solve_block(*problem, goal, most, work.reshape(5, m + 1))
         spent += steps * step_cost if steps else smo.NEVER
-        state = moved(dual, scratch)
+        state = survey(dual, scratch, 1.0)
     _tidy(dual)
-    return moved(dual, scratch).b, rounds
+    state = survey(dual, scratch, 1.0)
+    move_scalars(dual, scratch, 1.0)
+    return state.b, rounds
+
+
+@inner
+def _balance(dual: Dual) -> None:
+    """Meet the intercept's equality, by moving one multiplier after another to the end of its piece."""
+    y, C, s = dual.y, dual.C, dual.s
+    excess, terms = -dual.cost[0], 0.0
+    for i in range(len(s)):
+        lam = C[i] * s[i] + dual.t[i]
+        excess, terms = excess + y[i] * lam, terms + abs(lam)
+    for _ in range(dual.pieces.shape[1]):
+        for i in range(len(s)):
+            if abs(excess) <= _ON_THE_END * terms:
+                return
+            end, wanted = piece(dual, i, y[i] * excess < 0)[2], s[i] - y[i] * excess / C[i]
+            new = end if abs(end - s[i]) < abs(wanted - s[i]) else wanted
+            excess, s[i] = excess + y[i] * C[i] * (new - s[i]), new
+
+
+@inner
+def _start_afresh(dual: Dual, scratch: Scratch, rough_K: Array) -> None:
+    """From λ = 0."""
+    m, E = len(dual.s), dual.E
+    for i in range(m):
+        dual.s[i], scratch.c[i], scratch.Kc[i] = -dual.t[i] / dual.C[i], 0.0, 0.0
+        gather(dual.K[dual.rows[i]], dual.rows, NEGLIGIBLE * dual.diagonal, rough_K[i])
+    for j in range(len(dual.z)):
+        column = scratch.work[:m]
+        for i in range(m):
+            column[i] = E[i, j]
+        for i in range(m):
+            add_multiple(column[i], column, rough_K[i])
+
+
+@inner
+def _start_from(s_before: Array, C_before: Array, z_before: Array, dual: Dual, scratch: Scratch) -> None:
+    """Multipliers at a bound grow with it. If there are none, λ is still near its optimum, and is kept."""
+    is_at_a_bound, growth = False, dual.C[0] / C_before[0]
+    for i in range(len(s_before)):
+        is_at_a_bound |= dual.up[i] != dual.down[i] and s_before[i] != 0
+    for i in range(len(s_before)):
+        if is_at_a_bound:
+            dual.s[i], scratch.c[i], scratch.Kc[i] = s_before[i], growth * scratch.c[i], growth * scratch.Kc[i]
+        else:
+            dual.s[i] = s_before[i] * C_before[i] / dual.C[i]
+    for j in range(len(z_before)):
+        dual.z[j] = z_before[j]
 
 
 @in_place
 def follow(
-    potrf: Any, pieces: Array, K: Array, rows: Array, starts: Array, y: Array, weight: Array, has_intercept: bool,
-    Cs: Array, tol: float, S: Array, b: Array, rounds: Array, scratch: Scratch,
+    potrf: Any, pieces: Array, stack: Problems, is_fresh: Array, first: int, last: int, answers: Answers,
+    scratch: Scratch,
 ) -> None:  # fmt: skip
-    """Solve problem k, which has the entries starts[k] to starts[k + 1] of rows, y and weight, for each C in turn.
+    """Solve the problems from `first` up to `last`. One that is not fresh starts from the one before it.
 
-    The Cs rise, and each solve begins at the last one's s; the first begins at S[0]. Row j of S, b and `rounds` gets
-    the results for Cs[j].
+    It then has the same rows, losses and E, and `scratch` is as that one left it.
     """
-    for k in range(len(starts) - 1):
-        first, m = starts[k], starts[k + 1] - starts[k]
-        own, signs = rows[first : first + m], y[first : first + m]
-        vectors, rough_K, diagonal = scratch.iterate, scratch.rough_K[: m**2].reshape(m, m), 1e-300
-        C, s, g, up, down = vectors[0, :m], vectors[1, :m], vectors[2, :m], vectors[3, :m], vectors[4, :m]
+    K, starts, s = stack.K, stack.starts, answers.s
+    for k in range(first, last):
+        own, m, diagonal = slice(starts[k], starts[k + 1]), starts[k + 1] - starts[k], TINY
+        for row in stack.rows[own]:
+            diagonal = max(diagonal, K[row, row])
+        rough_K, vectors = scratch.rough_K[: m**2].reshape(m, m), scratch.iterate
+        dual = Dual(
+            pieces, stack.group[own], K, stack.rows[own], stack.y[own], stack.C[own], stack.e[own], stack.t[own],
+            stack.E[own], stack.cost[k], stack.has_intercept, diagonal, stack.tol,
+            s[own], answers.z[k], vectors[0, :m], vectors[1, :m], vectors[2, :m],
+        )  # fmt: skip
+        if is_fresh[k]:
+            _start_afresh(dual, scratch, rough_K)
+        else:
+            before = slice(starts[k - 1], starts[k])
+            _start_from(s[before], stack.C[before], answers.z[k - 1], dual, scratch)
         for i in range(m):
-            diagonal = max(diagonal, K[own[i], own[i]])
-            s[i], scratch.before[i], g[i] = S[0, first + i], 0.0, -signs[i]
-        for i in range(m):
-            gather(K[own[i]], own, _NEGLIGIBLE * diagonal, rough_K[i])
-        dual = Dual(pieces, scratch.group[:m], K, own, signs, C, has_intercept, diagonal, tol, s, g, up, down)
-        for j in range(len(Cs)):
-            growth, is_at_a_bound = Cs[j] / Cs[max(j - 1, 0)], False
-            for i in range(m):
-                is_at_a_bound |= up[i] != down[i] and s[i] != 0
-            for i in range(m):  # multipliers at a bound grow with it; if there are none, λ is still near its optimum
-                C[i] = Cs[j] * weight[first + i]
-                if is_at_a_bound:
-                    g[i] = growth * (g[i] + signs[i]) - signs[i]
-                else:
-                    s[i], scratch.before[i] = s[i] / growth, scratch.before[i] / growth
-            b[j, k], count = _solve(potrf, dual, scratch, rough_K)
-            rounds[j, k] += count
-            for i in range(m):
-                S[j, first + i] = s[i]
+            dual.s[i] = min(max(dual.s[i], pieces[dual.group[i], 0, 0]), pieces[dual.group[i], -1, 1])
+        if dual.has_intercept:
+            _balance(dual)
+        answers.b[k], answers.rounds[k] = _solve(potrf, dual, scratch, rough_K)

@@ -21,6 +21,7 @@ from pinsvm_cvx.solvers.native.curved import CurvedNewton
 from pinsvm_cvx.solvers.native.kernel_system import MOST_ITERATIONS, KernelSystem
 from pinsvm_cvx.solvers.native.newton import Rows
 from pinsvm_cvx.solvers.native.run import Run
+from pinsvm_cvx.solvers.native.smoothing import FLATTEST
 from pinsvm_cvx.solvers.native.subspace import Subspace
 from pinsvm_cvx.solvers.result import Fit
 
@@ -29,7 +30,6 @@ _ACCURACY, _SMOOTHED_ACCURACY = 0.15, 0.02
 _ROUGH_ACCURACY = 5e-3  # about what a first step can reach in single precision
 _STEP_OVERHEAD, _STEP_PER_ROW = 3e5, 250.0  # nanoseconds of a step outside its burst, which should cost about as much
 _LEAST_GAIN = 0.15  # of a step's first slope, as a share of the slack, below which its burst was too short
-_FLATTEST = 1e-2  # of the mean curvature. A flatter row's slack is not quadratic in r, and is estimated with this.
 _AIM = 0.25  # of tol, for the step that is meant to end a quadratic problem
 _NOISE = 3e-6  # of a kernel value in single precision, with a margin for rows far from the centre
 
@@ -136,7 +136,7 @@ class KernelNewton(CurvedNewton):
     def shortfall(self, rows: Rows) -> float:
         """Each row's slack is about r²/2D. Near the end, add what it costs to put a on its bounds and balance it."""
         r, D, unit = self.r[:-1], rows.theta * self.t, self._unit(rows)
-        floor = _FLATTEST * (np.abs(D).mean() or np.abs(rows.s).mean()) + 1e-300
+        floor = FLATTEST * (np.abs(D).mean() or np.abs(rows.s).mean()) + 1e-300
         slack = float(r @ (r / (rows.C * np.maximum(D, floor)))) / 2
         if slack <= self.run.tol * unit:
             moves = self.system.approximate(rows.y * self._multipliers(self._own_slopes(rows), True) - self.v[:-1])

@@ -13,13 +13,13 @@ from pinsvm_cvx.kernels import LinearSpace
 from pinsvm_cvx.losses.function import EPS, Array
 from pinsvm_cvx.modeling.form import Form
 from pinsvm_cvx.runtime.machine import require_memory
-from pinsvm_cvx.solvers.native.curved import UNSMOOTHED, CurvedNewton, LinearNewton
+from pinsvm_cvx.solvers.native.curved import CurvedNewton, LinearNewton
 from pinsvm_cvx.solvers.native.design import Design
 from pinsvm_cvx.solvers.native.kernel_newton import KernelNewton
 from pinsvm_cvx.solvers.native.newton import Newton, Rows
 from pinsvm_cvx.solvers.native.run import AIM, Run
 from pinsvm_cvx.solvers.native.scalars import beside
-from pinsvm_cvx.solvers.native.smoothing import within_reach
+from pinsvm_cvx.solvers.native.smoothing import UNSMOOTHED, within_reach
 from pinsvm_cvx.solvers.native.tables import group_bounds
 
 FIRST_PENALTY = 0.5  # t, for slopes and targets of about 1

@@ -19,11 +19,18 @@ from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.runtime.caching import cached_property
 from pinsvm_cvx.solvers.native.cholesky import cholesky
 from pinsvm_cvx.solvers.native.run import Run
-from pinsvm_cvx.solvers.native.smoothing import line_search, respond, reweigh, tally, to_sigma, with_walls
+from pinsvm_cvx.solvers.native.smoothing import (
+    LINE_SEARCH_SLACK,
+    line_search,
+    respond,
+    reweigh,
+    tally,
+    to_sigma,
+    with_walls,
+)
 from pinsvm_cvx.solvers.native.tables import group_bounds
 from pinsvm_cvx.solvers.result import Fit
 
-LINE_SEARCH_SLACK = 0.05  # the share of its first slope that a line search may leave
 _ROWS_PER_WALL = 20  # for each variable: about one row in this many of those that decide the model rests on a bound
 _PROXIMAL_WEIGHT = 1e-2  # at first, beside the curvature that one row gives
 _LEAST_PROXIMAL_WEIGHT = 1e-12  # the same at any t, which keeps the Newton system within double precision

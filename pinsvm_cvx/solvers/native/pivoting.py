@@ -2,21 +2,31 @@
 
 1. Factorise K on the free rows, each of which is held to one piece of L*.
 2. Take Newton's step, as far as the first row that reaches an end of its piece. Remove that row, and repeat.
-3. After a full step, let the rows that most violate the optimality conditions join, and go to 2.
+3. After a full step, let the rows that most violate the optimality conditions join, and go to 2. If none does, move
+   the free scalars instead.
 
 A pivot costs n² for n free rows. With many thousands of them, `active_set` is faster, since it moves many at once.
 """
 
 from typing import Any
 
-from pinsvm_cvx.kernels.subsets import gather
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.runtime.jit import inner
-from pinsvm_cvx.solvers.native.small_dual import Dual, Scratch, Survey, most_joining, moved, piece
+from pinsvm_cvx.solvers.native.small_dual import (
+    Dual,
+    Scratch,
+    Survey,
+    kernel_row,
+    most_joining,
+    move_scalars,
+    piece,
+    survey,
+)
 from pinsvm_cvx.solvers.native.updates import add_multiple, append, backward, dot, forward, remove
 
+KAPPA = 100.0  # the weight of the scalars' penalty, over SMO's. Each move of the scalars then gains about three digits.
 _RIDGE = 1e-10  # of K's diagonal. It makes the factor exist, and only damps the steps: the optimum stays exact
-_MOST_REPEATS = 3  # of a step on the same rows, which only removes the ridge's damping and round-off
+_MOST_REPEATS = 5  # of a step on the same rows, which only removes the ridge's damping, round-off and ρ
 _MOST_STEPS = 200  # of kind 3, before SMO has another turn
 
 
@@ -75,7 +85,7 @@ def _factorise(potrf: Any, dual: Dual, scratch: Scratch, U: Array) -> int:
     for k in range(n):
         i = members[k]
         (_, beta, scratch.high[k]), scratch.low[k] = piece(dual, i, True), piece(dual, i, False)[2]
-        gather(dual.K[places[k]], places[k:n], 0.0, U[k, k:n])
+        kernel_row(dual, KAPPA, i, members[k:n], places[k:n], U[k, k:n])
         U[k, k] += _RIDGE * dual.diagonal + beta / dual.C[i]
     sizes = scratch.sizes
     sizes[0], sizes[1] = n, len(U)
@@ -86,14 +96,8 @@ def _factorise(potrf: Any, dual: Dual, scratch: Scratch, U: Array) -> int:
 @inner
 def _admit(dual: Dual, scratch: Scratch, U: Array, n: int, state: Survey) -> int:
     """Step 3. Gives the number of rows that joined."""
-    s, up, down, members, places, violation = (
-        dual.s,
-        dual.up,
-        dual.down,
-        scratch.members,
-        scratch.places,
-        scratch.change,
-    )
+    s, up, down = dual.s, dual.up, dual.down
+    members, places, violation = scratch.members, scratch.places, scratch.change
     for i in range(len(s)):
         violation[i] = max(up[i] - state.b, state.b - down[i])
     for k in range(n):
@@ -109,7 +113,7 @@ def _admit(dual: Dual, scratch: Scratch, U: Array, n: int, state: Survey) -> int
         _, beta, end = piece(dual, i, (up[i] > state.b) == (dual.y[i] > 0))
         members[k], places[k], violation[i] = i, dual.rows[i], 0.0
         scratch.low[k], scratch.high[k] = min(end, s[i]), max(end, s[i])
-        gather(dual.K[places[k]], places[: k + 1], 0.0, scratch.border[count])
+        kernel_row(dual, KAPPA, i, members[: k + 1], places[: k + 1], scratch.border[count])
         scratch.border[count, k] += _RIDGE * dual.diagonal + beta / dual.C[i]
         count += 1
     append(U, n, scratch.border[:count], _RIDGE * dual.diagonal)
@@ -122,13 +126,22 @@ def finish(potrf: Any, dual: Dual, scratch: Scratch, state: Survey) -> Survey:
     room = min(state.n_free + state.n_violating + state.n_free // 4 + 32, len(scratch.members))
     U = scratch.factor[: room**2].reshape(room, room)
     n, repeats = _factorise(potrf, dual, scratch, U), 0
+    if len(dual.z):
+        move_scalars(dual, scratch, 1.0)
+        state = survey(dual, scratch, KAPPA)
     for _ in range(_MOST_STEPS * (n >= 0)):
         _descend(dual, scratch, U, n, state.b)
-        state = moved(dual, scratch)
+        state = survey(dual, scratch, KAPPA)
         while n and not U[n - 1, n - 1]:
             n -= 1
         if state.shortfall <= 1 or n == room or repeats == _MOST_REPEATS:
             break
         joined = _admit(dual, scratch, U, n, state)
         n, repeats = n + joined, 0 if joined else repeats + 1
+        if len(dual.z) and not joined:
+            move_scalars(dual, scratch, KAPPA)
+            state = survey(dual, scratch, KAPPA)
+    if len(dual.z):  # keep the scalars where they are, under the weaker penalty
+        move_scalars(dual, scratch, KAPPA - 1.0)
+        state = survey(dual, scratch, 1.0)
     return state

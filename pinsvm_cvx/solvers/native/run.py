@@ -38,6 +38,7 @@ class Run:
         self.n_iter, self.has_diverged, self._is_final = 0, False, False
         self.unit = inf  # what the last estimate measured the gap against
         self.best: Fit | None = None
+        self.factors: Any = None
 
     @property
     def is_over(self) -> bool:
@@ -120,7 +121,8 @@ class Run:
 
     def result(self, form: str) -> Fit:
         assert self.best is not None
-        return replace(self.best, solver="native", form=form, n_iter=self.n_iter)
+        factors = self.factors if self.options.keeps_factors else None
+        return replace(self.best, solver="native", form=form, n_iter=self.n_iter, factors=factors)
 
     def note(self, method: str, estimate: float, rows: int) -> None:
         self.options.say(f"{self.n_iter:5d}  {method:<18} {rows:8d} rows  gap about {estimate:.1e}")

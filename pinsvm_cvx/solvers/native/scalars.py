@@ -14,22 +14,24 @@ from pinsvm_cvx.reporting.errors import NoSolution
 from pinsvm_cvx.runtime.arrays import dense
 from pinsvm_cvx.runtime.jit import compiled
 
+SMO_PENALTY = 4.0  # beside K_ii. More would shorten SMO's steps between rows that differ in D.
 _INFEASIBLE = 2  # the status that linprog gives
 _BALANCED = 1e-12  # a change of s that only round-off asks for
 _MOST_INSIDE = 20  # for each equality; the imbalance is then far below one row's part
 _SWEEPS = 4  # over the rows, for a start that is nearly balanced; the penalty takes up what is left
 
 
-def squared_sizes(D: Matrix) -> Array:
-    """For each column, the square of a typical entry among those that count; 1 for an empty column."""
-    squares = D * D
-    sums, fourths = squares.sum(axis=0), (squares * squares).sum(axis=0)
-    return np.divide(fourths, sums, out=np.ones(D.shape[1]), where=fourths > 0)
+def squared_sizes(problem: Form) -> Array:
+    """For each column of D, the square of a typical entry among those that count; 1 for an empty column."""
+    squares = problem.D * problem.D
+    sums, fourths = problem.problems.total(squares), problem.problems.total(squares * squares)
+    return np.divide(fourths, sums, out=np.ones(sums.shape), where=fourths > 0)
 
 
 def penalties(problem: Form, share: float) -> Array:
     """The P at which each scalar adds about `share` times a row's own K_ii to the kernel."""
-    return share * (problem.space.radii[0] ** 2 or 1 / problem.total_C) / squared_sizes(problem.D)
+    diagonal = problem.space.radii[0] ** 2
+    return share * np.where(diagonal, diagonal, 1 / problem.total_C)[..., None] / squared_sizes(problem)
 
 
 def check_bounded(problem: Form) -> None:
@@ -47,7 +49,7 @@ def check_bounded(problem: Form) -> None:
 
 def nearly_balanced(problem: Form, s: Array) -> Array:
     """Move multipliers in a random order, each as far as reduces the imbalance, so that few end between bounds."""
-    roots = squared_sizes(problem.D) ** -0.5 if problem.D is not None else np.ones(len(problem.c))
+    roots = squared_sizes(problem) ** -0.5 if problem.D is not None else np.ones(len(problem.c))
     imbalance = roots * problem.imbalance(problem.lam(s))
     if not imbalance.any():
         return s

@@ -15,6 +15,10 @@ import numpy as np
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.runtime.jit import compiled, exact
 
+UNSMOOTHED = 2.0**100  # the t at which the smoothing is lost in round-off
+LINE_SEARCH_SLACK = 0.05  # the share of its first slope that a line search may leave
+LOOSE_SLACK = 0.3  # the same without smoothing, where the whole step is nearly always right
+FLATTEST = 1e-2  # of the mean curvature. A flatter row's slack is not quadratic in its residual; estimates take this.
 _VERTEX = 2  # the length of a row of `pieces` that is a vertex
 _BLOCK = 256  # rows that are looked up together
 

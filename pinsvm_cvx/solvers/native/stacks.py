@@ -2,42 +2,47 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from math import ceil
+from itertools import pairwise
+from math import ceil, inf
+from typing import Any
 
 import numpy as np
 
 from pinsvm_cvx.certificates.short import Measures, measure
-from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.modeling.form import Form
+from pinsvm_cvx.losses.function import TINY, Array
+from pinsvm_cvx.losses.polyline import polyline_of
+from pinsvm_cvx.modeling.form import Form, breaks
 from pinsvm_cvx.modeling.solution import Solution
-from pinsvm_cvx.modeling.stack import Stack, StackSpace
+from pinsvm_cvx.modeling.stack import Stack
 from pinsvm_cvx.runtime.machine import blas_threads, check_stop, each, thread_count
 from pinsvm_cvx.runtime.segments import Segments
-from pinsvm_cvx.solvers.native import in_memory
-from pinsvm_cvx.solvers.native.cholesky import dpotrf
+from pinsvm_cvx.solvers.native import in_memory, scalars, small_primal
+from pinsvm_cvx.solvers.native.cholesky import dpotrf, spotrf
 from pinsvm_cvx.solvers.native.small_dual import Scratch
-from pinsvm_cvx.solvers.native.tables import pieces_of
+from pinsvm_cvx.solvers.native.tables import Polylines, group_numbers, pieces_of
 from pinsvm_cvx.solvers.result import Fit
 
-_ENTRIES_PER_CALL = 5e7  # of K, times the values of C: about a second's work, since Ctrl-C acts only between calls
-
-
-@dataclass(frozen=True, eq=False)
-class Subsets:
-    """The problems' rows of K, labels and weights, which lie end to end as `each` says."""
-
-    each: Segments
-    rows: Array
-    y: Array
-    weight: Array
+# Rows of a problem. With more, working sets on part of K are faster; or, for a smooth loss, a low-rank factor of it.
+_MOST_ROWS, _MOST_SMOOTH_ROWS = 3200, 1000
+_MOST_SCALARS = 8  # each costs a pass over the rows at every pivot
+_ON_A_KINK = 1e-4  # of the largest s. What is left of the equalities' residual can hold a row this far off its kink.
+_DEPENDENT = 1e-10  # an eigenvalue of the columns' correlations that only round-off tells from zero
+_ENTRIES_PER_CALL = 5e7  # of the problems' kernel matrices: about a second's work, since Ctrl-C acts only between calls
+_TASKS_PER_THREAD = 4  # so that the threads end at about the same time
 
 
 @dataclass(frozen=True, eq=False)
 class StackFit:
-    """The answers. Of n subsets, problem j·n + k is subset k at the jth C. No kernel matrix is kept.
+    """The answers, without the kernel matrix.
 
-    `everywhere` has each problem's f on all rows of K, if that was asked for.
+    Attributes
+    ----------
+    is_determined
+        Whether the free variables are known to have one optimal value. An interval of intercepts counts as its middle.
+    everywhere
+        Each problem's w·φ(x) at all the points of K, if that was asked for.
     """
 
     problems: Segments
@@ -46,6 +51,7 @@ class StackFit:
     measures: Measures
     n_iter: Array
     radius: Array
+    is_determined: Array
     everywhere: Array | None
 
     def fit(self, k: int, form: Form, order: Array | None = None) -> Fit:
@@ -57,45 +63,83 @@ class StackFit:
 
 
 def takes(form: Form) -> bool:
-    """Whether a stack can hold this model: its one loss is piecewise quadratic, and λ = 0 is feasible."""
-    if not (form.L.single and form.L.is_piecewise_quadratic) or form.subtracted or not form.is_feasible_at_zero:
+    """Whether a stack can hold this problem. Its losses must be convex: piecewise quadratic, or one smooth one."""
+    if form.subtracted or len(form.c) > _MOST_SCALARS:
         return False
-    low, high = form.L.conjugate.domain
-    return low <= 0 <= high
+    if form.L.is_piecewise_quadratic:
+        return len(form.y) <= _MOST_ROWS
+    L = form.L.single
+    return L is not None and form.D is None and len(form.y) <= _MOST_SMOOTH_ROWS and polyline_of(L).is_smooth
 
 
 @blas_threads.held()
-def solve(
-    form: Form, K: Array, subsets: Subsets, Cs: Array, tol: float, *, threaded: bool, everywhere: bool = False
-) -> StackFit:
-    """Fit the loss and the intercept of `form` on each subset, at each of the rising Cs."""
-    K, n, starts, pieces = np.ascontiguousarray(K), len(subsets.each), subsets.each.starts, pieces_of(form.L)
-    S = np.zeros((len(Cs), starts[-1]))
-    step = max(1, int(_ENTRIES_PER_CALL / subsets.each.sizes.max() ** 2))
-
-    def follow(own: Array) -> tuple[Array, Array]:
-        b, rounds = np.zeros((len(Cs), len(own))), np.zeros((len(Cs), len(own)), int)
-        problems = subsets.rows, starts[own[0] : own[-1] + 2], subsets.y, subsets.weight, form.has_intercept
-        scratch = Scratch.of(subsets.each.sizes[own].max(), len(K))
-        for first in range(0, max(1, len(Cs) - 1), step):  # each call begins with the C that ended the last
-            check_stop()
-            at = slice(first, first + step + 1)
-            in_memory.follow(dpotrf, pieces, K, *problems, Cs[at], tol, S[at], b[at], rounds[at], scratch)
-        return b, rounds
-
-    calls = max(ceil(len(Cs) * float(np.sum(subsets.each.sizes**2.0)) / _ENTRIES_PER_CALL), 4 * thread_count() - 3)
-    results = each(follow, np.array_split(np.arange(n), min(n, calls)), threaded)
-    b, rounds = (np.hstack(parts).ravel() for parts in zip(*results, strict=True))
-
-    space, y, C = (
-        StackSpace(K, subsets.rows, subsets.each, len(Cs)),
-        np.tile(subsets.y, len(Cs)),
-        np.outer(Cs, subsets.weight).ravel(),
+def solve(stack: Stack, tol: float, *, threaded: bool, everywhere: bool = False) -> StackFit:
+    """Solve and judge every problem. One that has no solution, or is too hard for these methods, is not certified."""
+    space, n, rows = stack.space, len(stack.problems), len(stack.y)
+    roots = np.empty((n, 0)) if stack.D is None else np.sqrt(scalars.penalties(stack, scalars.SMO_PENALTY))
+    problems = in_memory.Problems(
+        K=space.K,
+        starts=stack.problems.starts,
+        rows=space.points,
+        group=group_numbers(stack.L, rows),
+        y=stack.y,
+        C=stack.C,
+        e=np.full(rows, stack.e, float),
+        t=np.full(rows, stack.t, float),
+        E=np.empty((rows, 0)) if stack.D is None else np.ascontiguousarray(stack.D * stack.problems.by_row(roots)),
+        cost=stack.c if stack.D is None else stack.c * roots,
+        has_intercept=stack.has_intercept,
+        tol=float(tol),
     )
-    stack, lam, z = Stack(space, y, C, form.L, c=form.c), C * S.ravel(), b[:, None][:, : len(form.c)]  # type: ignore[arg-type]
-    w = y * lam
-    g, f = space.values_everywhere(w) if everywhere else (None, None)
-    measures = measure(stack, Solution(w, z, lam), tol, g)
+    answers = in_memory.Answers(np.zeros(rows), np.zeros(n), np.zeros(roots.shape), np.zeros(n, int))
+    _run(stack, problems, answers, threaded)
+
+    z = answers.b[:, None] if stack.has_intercept else answers.z * roots
+    s = answers.s if stack.L.is_piecewise_quadratic else stack.balanced(np.clip(answers.s, *stack.L.conjugate.domain))
+    lam = stack.lam(s)
+    w = stack.y * lam
+    with np.errstate(all="ignore"):  # the multipliers of an infeasible problem may have overflowed
+        g, f = space.values_everywhere(w) if everywhere else (None, None)
+        measures = measure(stack, Solution(w, z, lam), tol, g)
     return StackFit(
-        space.problems, y, z, measures, rounds, np.asarray(stack.radius), None if f is None else f + b[:, None]
+        stack.problems, stack.y, z, measures, answers.rounds, np.asarray(stack.radius), _is_determined(stack, s), f
     )
+
+
+def _is_determined(stack: Stack, s: Array) -> Array:
+    """A row's s fixes its u unless it rests on a kink of L*. Those rows fix z if their part of D has full rank."""
+    if stack.D is None:
+        return np.ones(len(stack.problems), bool)
+    distance = stack.L.conjugate.each(lambda rows, L: np.abs(s[rows, None] - [inf, *breaks(L)]).min(axis=1))
+    D = stack.D * (distance > _ON_A_KINK * stack.problems.by_row(stack.problems.largest(np.abs(s))))[:, None]
+    gram = stack.problems.total(D[:, :, None] * D[:, None, :])
+    norms = np.sqrt(np.einsum("kii->ki", gram) + TINY)
+    return np.linalg.eigvalsh(gram / norms[:, :, None] / norms[:, None, :])[:, 0] > _DEPENDENT
+
+
+def _run(stack: Stack, problems: in_memory.Problems, answers: in_memory.Answers, threaded: bool) -> None:
+    """Share the paths out among the threads, and follow them in calls that are short enough to interrupt."""
+    sizes = stack.problems.sizes
+    starts = np.arange(len(sizes) + 1) if stack.paths is None else stack.paths.starts
+    is_fresh = np.zeros(len(sizes), bool)
+    is_fresh[starts[:-1]] = True
+    step = ceil(_ENTRIES_PER_CALL / sizes.max() ** 2)
+
+    def follow(ends: tuple[int, int]) -> None:
+        method, potrf, table, scratch = _method(stack, int(sizes[slice(*ends)].max()))
+        for first in range(*ends, step):
+            check_stop()
+            method(potrf, table, problems, is_fresh, first, min(first + step, ends[1]), answers, scratch)
+
+    threads = thread_count() if threaded else 1
+    tasks = min(len(starts) - 1, _TASKS_PER_THREAD * (threads - 1) + 1)
+    cuts = starts[np.linspace(0, len(starts) - 1, tasks + 1).astype(int)]
+    each(follow, list(pairwise(cuts.tolist())), threaded)
+
+
+def _method(stack: Stack, m: int) -> tuple[Callable[..., None], Any, Array, Any]:
+    """The compiled method for problems of up to m rows, with its LAPACK routine, its table of losses and its memory."""
+    if stack.L.is_piecewise_quadratic:
+        scratch = Scratch.of(m, stack.c.shape[1], len(stack.space.K))
+        return in_memory.follow, dpotrf, pieces_of(stack.L), scratch
+    return small_primal.follow, spotrf, Polylines.of(stack).vertices, np.empty((2, m**2), np.float32)

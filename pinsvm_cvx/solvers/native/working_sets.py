@@ -41,8 +41,7 @@ _SWITCH_SHARE = 0.2  # Newton's steps begin when SMO has spent this share of one
 _MOST_SMO_ROUNDS, _MOST_NEWTON_ROUNDS = 60, 300  # without progress
 _AVERAGING = 0.25  # the weight of the latest f in its running average
 _FIRST_DAMPING, _LEAST_DAMPING = 0.15, 1e-6  # of a Newton step, in units of violation over multiplier
-_SMO_PENALTY = 4.0  # on the scalars, beside K_ii. More would shorten the steps between rows that differ in D.
-_NEWTON_PENALTY = 10.0  # times that, over the damping. Only a step that the block cannot balance needs a limit.
+_NEWTON_PENALTY = 10.0  # times SMO's, over the damping. Only a step that the block cannot balance needs a limit.
 _FAR = 1e9  # stands for the gap at λ = 0, which is not worth computing
 
 
@@ -72,7 +71,7 @@ class WorkingSets:
         self.averaged_f: Array | None = None  # over the last few rounds
         self.damping = _FIRST_DAMPING
         if problem.D is not None:
-            self.z, self.penalties = np.zeros(len(problem.c)), scalars.penalties(problem, _SMO_PENALTY)
+            self.z, self.penalties = np.zeros(len(problem.c)), scalars.penalties(problem, scalars.SMO_PENALTY)
             self._move_scalars(self.z if z is None else z)
         room = run.options.cache_size * 2**20
         room = min(room, memory_available() / 2) if len(s) > _ALWAYS_FITS else room
