@@ -12,10 +12,9 @@ from pinsvm_cvx.kernels.spaces import pivoted_cholesky
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.modeling.form import Form, Losses, breaks
 from pinsvm_cvx.runtime.machine import blas_threads, require_memory
-from pinsvm_cvx.solvers.native import column_generation, coordinate, lagrangian, proximal, scalars
+from pinsvm_cvx.solvers.native import column_generation, coordinate, lagrangian, proximal, scalars, working_sets
 from pinsvm_cvx.solvers.native.elimination import Elimination
 from pinsvm_cvx.solvers.native.run import Run
-from pinsvm_cvx.solvers.native.working_sets import WorkingSets
 from pinsvm_cvx.solvers.restriction import SparseWeights
 from pinsvm_cvx.solvers.result import MOST_FEATURES, Fit, Options
 
@@ -72,7 +71,7 @@ def _primal_first(run: Run, s: Array, start: Fit | None) -> None:
     if not _has_few_features(run.problem):
         s = _on_a_factor(run, s)
         if run.needs_another_method and not run.is_curved:
-            _working_sets(run, s, run.best, newton=True)
+            working_sets.solve(run, s, run.best, with_newton=True)
         elif run.needs_another_method and run.problem.D is None:
             _in_the_span(run, s, run.best)
         if run.needs_another_method and getattr(run.problem.space, "d", inf) <= MOST_FEATURES:
@@ -102,7 +101,7 @@ def _dual_first(run: Run, s: Array, start: Fit | None) -> None:
         if run.needs_another_method and _has_few_features(problem):
             s = lagrangian.solve(run, s, v, _warm_penalty(problem, s, _ROUGH))
     if run.needs_another_method and not run.is_curved:
-        _working_sets(run, s, start, newton=False)
+        working_sets.solve(run, s, start, with_newton=False)
     if run.needs_another_method and (
         _has_few_features(problem) or _FACTOR_BYTES * space.m**2 <= 2**20 * run.options.cache_size
     ):
@@ -146,7 +145,7 @@ def polish(problem: Form, fit: Fit, s: Array, options: Options) -> Fit:
     if _has_few_features(problem):
         lagrangian.solve(run, s, _point(problem, fit), _warm_penalty(problem, s, _ALMOST_SOLVED))
     else:
-        _working_sets(run, s, fit, newton=True)
+        working_sets.solve(run, s, fit, with_newton=True)
     assert run.best is not None
     return replace(run.best, n_iter=run.n_iter)
 
@@ -196,10 +195,6 @@ def _warm_penalty(problem: Form, s: Array, error: float) -> float:
     """The t at which a typical multiplier moves by its own size when u moves by this share of the targets."""
     t = float(np.abs(s[s != 0]).mean()) / error if s.any() else lagrangian.FIRST_PENALTY
     return t / (problem.target_size or 1.0)
-
-
-def _working_sets(run: Run, s: Array, start: Fit | None, newton: bool) -> None:
-    WorkingSets(run, run.problem.balanced(s), start.solution.z if start else None).solve(newton)
 
 
 def _clear_the_margin(run: Run) -> None:

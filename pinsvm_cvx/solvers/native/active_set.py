@@ -2,11 +2,11 @@
 
 With multipliers ν on the equalities and on the coordinates that are held at a bound, x = H⁻¹(q − ν). So each guess at
 which are held costs only a small system in those entries of H⁻¹. Block principal pivoting corrects the guess until
-every sign is right.
+every sign is right. The factor and those entries then serve for other q and other bounds, and H may be bordered.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -16,59 +16,97 @@ from pinsvm_cvx.runtime.machine import check_stop
 from pinsvm_cvx.solvers.native.cholesky import cholesky
 
 _MOST_GUESSES = 50  # past these, a shorter step is cheaper than more pivoting
+_LEAST_CORRECTED = 0.25  # the share of the wrong guesses that is corrected at a time, where all at once would cycle
 _ALWAYS_WATCHED = 1000  # coordinates whose columns of L⁻¹ are small enough to hold whatever the block's size
 
 
-class Equalities(NamedTuple):
-    """Aᵀx = target + softness∘ν, where ν are their multipliers. A softness of 1/P makes one a penalty of weight P."""
+class BoxSolver:
+    """For the equalities Aᵀx = target + softness∘ν. A softness of 1/P makes one a penalty of weight P.
 
-    A: Array
-    target: Array
-    softness: Array
+    Only `watched` coordinates may be held. Z = L⁻¹[A, e_j, ...] has a column for each, and M = ZᵀZ + diag(softness).
+    L is kept as `bands` of rows, each the part left of the diagonal and the triangle on it.
+    """
 
+    def __init__(self, softness: Array) -> None:
+        self.n, self.k = 0, len(softness)
+        self.bands: list[tuple[Array, Array]] = []
+        self.watched, self.Z, self.M = np.empty(0, int), np.empty((0, self.k), order="F"), np.diag(softness)
 
-def solve_box(L: Array, q: Array, low: Array, high: Array, equalities: Equalities) -> tuple[Array, Array] | None:
-    """x and the equalities' multipliers; None if the guesses do not settle. Coordinates at a bound must come last."""
-    (n, k), first = equalities.A.shape, int(np.count_nonzero((low < 0) & (high > 0)))
-    rng = np.random.default_rng(0)
-    # Only watched coordinates may be held. Z = L⁻¹[A, e_j, ...] has a column for each, and M = ZᵀZ.
-    watched = np.arange(first, n)
-    Z = np.zeros((n, k + n - first), order="F")
-    for j in range(k):
-        Z[:, j] = blas.dtrsv(L, equalities.A[:, j], lower=True)
-    if n > first:
-        Z[first:, k:] = np.tril(lapack.dtrtri(L[first:, first:], lower=True)[0])
-    M = blas.dsyrk(1.0, Z[first:], trans=True) if n > first else np.zeros((k, k))
-    if k:
-        M[:k, :k] = blas.dsyrk(1.0, Z[:, :k], trans=True) + np.diag(equalities.softness)
-    M = np.triu(M) + np.triu(M, 1).T
-    # A bound that is already active has a multiplier of about q. Leaving that out keeps the cancellation small.
-    side = np.where(high[watched] == 0, 1, -1)
-    first_nu = np.zeros(n)
-    first_nu[watched] = np.where(side * q[watched] > 0, q[watched], 0)
-    z = blas.dtrsv(L, q - first_nu, lower=True)
-    x0 = _product(Z, z, trans=True)
-    while True:
-        nu = _pivot(M, x0, low[watched], high[watched], first_nu[watched], side, equalities.target, rng)
-        if nu is None:
-            return None
-        x = blas.dtrsv(L, z - _product(Z, nu), lower=True, trans=True)
-        outside = (x < low) | (x > high)
-        outside[watched] = False
-        new = np.flatnonzero(outside)
-        if not len(new):
-            x[watched] = np.where(side > 0, high[watched], np.where(side < 0, low[watched], x[watched]))
-            return np.clip(x, low, high), nu[:k]
-        if len(watched) + len(new) > max(_ALWAYS_WATCHED, n // 2, n - first + n // 4):  # the step is too long
-            return None
-        E = np.zeros((n, len(new)), order="F")
-        E[new, np.arange(len(new))] = 1
-        E = blas.dtrsm(1.0, L, E, lower=True, overwrite_b=True)
-        Z = np.concatenate([Z.T, E.T]).T
-        border = blas.dgemm(1.0, Z, E, trans_a=True)
-        M = np.block([[M, border[: len(M)]], [border.T]])
-        x0 = np.r_[x0, _product(E, z, trans=True)]
-        watched, side = np.r_[watched, new], np.r_[side, np.where(x[new] > high[new], 1, -1)]
+    def extend(self, border: Array, corner: Callable[[], Array], ridge: Array, A: Array, watched: int) -> None:
+        """Add coordinates, whose rows of H are [borderᵀ, corner() + diag(ridge)]. The last `watched` may be held."""
+        new, rest = len(A), np.zeros((len(A), self.Z.shape[1]), order="F")
+        rest[:, : self.k], left = A, np.empty((new, 0))
+        if self.n:
+            left = self._forward(border).T
+            schur = corner() - blas.dgemm(1.0, left, left, trans_b=True)
+            corner, rest = schur.copy, rest - (blas.dgemm(1.0, left, self.Z) if rest.size else 0.0)
+        L = cholesky(corner, ridge)
+        self.bands.append((left, L))
+        if rest.size:
+            rest = blas.dtrsm(1.0, L, rest, lower=True, overwrite_b=True)
+            self.M = self.M + blas.dgemm(1.0, rest, rest, trans_a=True)
+        self.n, self.Z = self.n + new, np.asfortranarray(np.vstack([self.Z, rest]))
+        if watched:  # their columns of L⁻¹ are zero above their own rows
+            columns = np.tril(lapack.dtrtri(L[-watched:, -watched:], lower=True)[0])
+            self._watch(np.arange(self.n - watched, self.n), columns)
+
+    def _watch(self, coordinates: Array, columns: Array) -> None:
+        """`columns` are the last rows of their columns of L⁻¹."""
+        (rows, count), known = columns.shape, self.Z.shape[1]
+        Z = np.zeros((self.n, known + count), order="F")
+        Z[:, :known], Z[-rows:, known:] = self.Z, columns
+        border = blas.dgemm(1.0, Z[-rows:], columns, trans_a=True)
+        self.Z, self.M = Z, np.block([[self.M, border[:known]], [border.T]])
+        self.watched = np.r_[self.watched, coordinates]
+
+    def _forward(self, B: Array) -> Array:
+        """L⁻¹B."""
+        X, start = np.empty(B.shape, order="F"), 0
+        for left, L in self.bands:
+            own = slice(start, start + len(L))
+            if B.ndim == 1:
+                X[own] = blas.dtrsv(L, B[own] - _product(left, X[:start]), lower=True)
+            else:
+                X[own] = blas.dtrsm(1.0, L, B[own] - blas.dgemm(1.0, left, X[:start]) if start else B[own], lower=True)
+            start += len(L)
+        return X
+
+    def _backward(self, z: Array) -> Array:
+        """L⁻ᵀz, in the place of z."""
+        for left, L in reversed(self.bands):
+            start = left.shape[1]
+            own = slice(start, start + len(L))
+            z[own] = blas.dtrsv(L, z[own], lower=True, trans=True)
+            z[:start] -= _product(left, z[own], trans=True)
+        return z
+
+    def solve(self, q: Array, low: Array, high: Array, target: Array) -> tuple[Array, Array] | None:
+        """x and the equalities' multipliers; None if the guesses do not settle, or the step is too long."""
+        n, rng = self.n, np.random.default_rng(0)
+        most_watched = max(_ALWAYS_WATCHED, n // 2, len(self.watched) + n // 4)  # with more, the step is too long
+        side = np.where(high[self.watched] == 0, 1, np.where(low[self.watched] == 0, -1, 0))
+        # A bound that is already active has a multiplier of about q. Leaving that out keeps the cancellation small.
+        first_nu = np.zeros(n)
+        first_nu[self.watched] = np.where(side * q[self.watched] > 0, q[self.watched], 0)
+        z = self._forward(q - first_nu)
+        while True:
+            watched, x0 = self.watched, _product(self.Z, z, trans=True)
+            nu = _pivot(self.M, x0, low[watched], high[watched], first_nu[watched], side, target, rng)
+            if nu is None:
+                return None
+            x = self._backward(z - _product(self.Z, nu))
+            is_outside = (x < low) | (x > high)
+            is_outside[watched] = False
+            new = np.flatnonzero(is_outside)
+            if not len(new):
+                x[watched] = np.where(side > 0, high[watched], np.where(side < 0, low[watched], x[watched]))
+                return np.clip(x, low, high), nu[: self.k]
+            if len(watched) + len(new) > most_watched:
+                return None
+            units = np.zeros((n, len(new)), order="F")
+            units[new, np.arange(len(new))] = 1
+            self._watch(new, self._forward(units))
+            side = np.r_[side, np.where(x[new] > high[new], 1, -1)]
 
 
 def _product(A: Array, x: Array, trans: bool = False) -> Array:
@@ -96,7 +134,9 @@ def _pivot(
         if not len(wrong):
             return nu
         # Correcting all at once can cycle. A random part of them cannot, for long.
-        fewest, share = (len(wrong), min(1.0, 2 * share)) if len(wrong) < fewest else (fewest, max(0.25, share / 2))
+        fewest, share = (
+            (len(wrong), min(1.0, 2 * share)) if len(wrong) < fewest else (fewest, max(_LEAST_CORRECTED, share / 2))
+        )
         wrong = rng.permutation(wrong)[: int(np.ceil(share * len(wrong)))]
         side[wrong] = np.where(side[wrong], 0, np.where(x[wrong] > high[wrong], 1, -1))
     return None

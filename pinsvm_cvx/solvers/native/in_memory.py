@@ -93,11 +93,10 @@ def _solve(potrf: Any, dual: Dual, scratch: Scratch, rough_K: Array) -> tuple[fl
             f[i] = dual.g[i] + state.b
         for i in range(len(work)):
             work[i] = 0
-        # The gap falls with the violation. One call gains at least a digit, and at most what single precision can.
-        goal = state.width * min(0.1, max(0.4 / state.shortfall, 2e-6))
+        goal = smo.goal_for(state.width, state.shortfall)
         most = max(_FEWEST_SWEEPS * m, int((budget - spent) / step_cost))
         if state.imbalance > 1:  # the goal moves with the scalars
-            goal, most = 0.1 * state.width, _FEWEST_SWEEPS * m
+            goal, most = smo.ROUND_REDUCTION * state.width, _FEWEST_SWEEPS * m
         problem = dual.pieces, dual.group, rough_K, dual.y, dual.C, f, dual.s, dual.has_intercept
         steps = smo.solve_block(*problem, goal, most, work.reshape(5, m + 1))
         spent += steps * step_cost if steps else smo.NEVER

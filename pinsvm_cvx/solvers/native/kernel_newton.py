@@ -52,7 +52,7 @@ class KernelNewton(CurvedNewton):
 
     def __init__(self, run: Run, v: Array, t: float) -> None:
         super().__init__(run, _Coefficients(run), v, t)
-        self.system = KernelSystem(run.problem.space, self.balanced, run.options.cache_size)
+        self.system = KernelSystem(run.problem.space, self.balanced, run.room)
         self.exact_a = v[:-1].copy()  # a when u was last computed in double precision
         self.subspace = Subspace(self.system.diagonal, self.balanced, self.system.directions)
         self.burst = 0  # the least number of products in the next step

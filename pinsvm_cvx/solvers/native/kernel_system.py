@@ -20,7 +20,7 @@ from scipy.linalg import blas, lapack
 
 from pinsvm_cvx.kernels import LinearSpace, Space
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.runtime.machine import blas_threads, check_stop, in_ranges, memory_available
+from pinsvm_cvx.runtime.machine import blas_threads, check_stop, in_ranges
 from pinsvm_cvx.solvers.native.cholesky import cholesky
 from pinsvm_cvx.solvers.native.design import summed
 from pinsvm_cvx.solvers.native.kernel_products import BYTE, MULTIPLY_ADD, Products
@@ -32,7 +32,6 @@ MOST_ITERATIONS = 500  # of one solve. The next step goes on from its answer.
 _MOST_RANK, _LARGEST_BLOCK = 5000, 8000  # a factorisation cannot be interrupted
 _SINGLE_PRECISION = 1e5  # its error in K stays well below 1/D while √m·max(D)·‖φ‖² is less than this
 _SMALL = 700  # rows whose matrix stays in the processor's cache in double precision
-_ALWAYS_FITS = 5000  # rows; for so few, asking how much memory is free would take longer than it is worth
 _MATRIX_SHARE, _SUBSPACE_SHARE = 0.7, 0.15  # of `cache_size`, at most. The factor gets most of what is left.
 _WORKING_SHARE = 0.75  # of the room for a factorisation; the remainder is for vectors and temporary copies
 _BYTES_PER_RANK_SQUARED = 32  # for the factor's Gram matrix, its copies and its Cholesky factor
@@ -64,9 +63,9 @@ def _values(G: Array, w: Array) -> Array:
 class KernelSystem:
     """K ≈ GᵀG + diag(rest), by a randomly pivoted Cholesky factorisation that grows while that saves time."""
 
-    def __init__(self, space: Space, has_intercept: bool, cache_size: float) -> None:
+    def __init__(self, space: Space, has_intercept: bool, room: float) -> None:
         self.space, self.has_intercept, self.diagonal = space, has_intercept, space.diagonal
-        self.room = min(cache_size * 2**20, memory_available() / 2) if space.m > _ALWAYS_FITS else cache_size * 2**20
+        self.room = room  # in bytes
         fitting = int(_SUBSPACE_SHARE * self.room / (BYTES_PER_ENTRY * space.m))
         self.directions = max(LEAST_DIRECTIONS, min(fitting, MOST_DIRECTIONS))  # that a `Subspace` may hold
         self.rng = np.random.default_rng(0)

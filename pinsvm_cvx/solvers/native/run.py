@@ -12,13 +12,14 @@ from pinsvm_cvx.losses.function import EPS, Array
 from pinsvm_cvx.modeling.form import Form
 from pinsvm_cvx.modeling.solution import Solution
 from pinsvm_cvx.runtime.caching import cached_property
-from pinsvm_cvx.runtime.machine import check_stop
+from pinsvm_cvx.runtime.machine import check_stop, memory_available
 from pinsvm_cvx.solvers.native.tables import pieces_of
 from pinsvm_cvx.solvers.restriction import SparseWeights
 from pinsvm_cvx.solvers.result import Fit, Options, better, is_final
 
 MOST_ITERATIONS = 5000
 AIM = 0.7  # the share of tol that an estimate must reach, so that the certificate seldom refuses
+_ALWAYS_FITS = 5000  # rows; for so few, asking how much memory is free would take longer than it is worth
 # The declared constraints are checked too, in their own units. A power of a bound counts an overshoot several times
 # over, and a bound of zero may have been written with any factor.
 _BOUND_MARGIN, _ZERO_MARGIN = 10, 1e4
@@ -48,6 +49,12 @@ class Run:
     @property
     def needs_another_method(self) -> bool:
         return not (self.is_over or (self.best and self.best.certificate.ok))
+
+    @cached_property
+    def room(self) -> float:
+        """The bytes that a method may take."""
+        room = self.options.cache_size * 2**20
+        return min(room, memory_available() / 2) if len(self.problem.y) > _ALWAYS_FITS else room
 
     @property
     def remaining(self) -> Options:

@@ -17,6 +17,15 @@ LARGEST_BLOCK = 2**INDEX_BITS - 1
 CHANGE_IN_G = 2  # the row of `work`
 _INDEX = np.int32(LARGEST_BLOCK)
 NEVER = 1e30  # an infinity that single precision can still subtract from
+ROUND_REDUCTION = 0.1  # of the violation in one call. On a block, the other rows' moves would undo more.
+_SINGLE_PRECISION = 2e-6  # the share of the violation that one call can still resolve
+_AIM = 0.4  # of the gap that is allowed, which falls in proportion to the violation
+
+
+@exact
+def goal_for(width: float, shortfall: float) -> float:
+    """The goal of a call on all the rows, whose gap is `shortfall` times what is allowed."""
+    return width * min(ROUND_REDUCTION, max(_AIM / max(shortfall, 1.0), _SINGLE_PRECISION))
 
 
 @exact
