@@ -61,14 +61,16 @@ def _look_up(
     for k in range(n):
         run, rise = vertices[k + 1, 0] - vertices[k, 0], vertices[k + 1, 1] - vertices[k, 1]
         knots[k], gains[k] = vertices[k, 0] + vertices[k, 1] * softness, rise / (t * run + rise)
-    z, places = np.empty(_BLOCK), np.empty(_BLOCK, np.uintp)
+    z, probes, places = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK, np.uintp)
     for start in range(0, len(s), _BLOCK):
         first, count, half = np.uintp(start), np.uintp(min(_BLOCK, len(s) - start)), np.uintp(size // 2)
         for j in range(count):
             z[j], places[j] = u[first + j] + alpha * du[first + j] + centre[first + j] * softness, 0
         while half:
+            for j in range(count):  # in one loop, some processors' code would branch, at ten times the cost
+                probes[j] = knots[places[j] + half]
             for j in range(count):
-                places[j] += half * np.uintp(knots[places[j] + half] <= z[j])
+                places[j] += half * np.uintp(probes[j] <= z[j])
             half >>= np.uintp(1)
         for j in range(count):
             i, at = first + j, min(places[j], np.uintp(n - 1))
