@@ -14,7 +14,9 @@ from pinsvm_cvx.runtime.arrays import dense
 from pinsvm_cvx.runtime.caching import cached_property
 
 _CHUNK = 1_000_000  # kernel values held at a time by a product
-_WORTH_UPDATING = 500  # rows
+_WORTH_UPDATING = 500  # rows; with fewer, a whole product is as fast as finding the entries that matter
+_FAR = 10  # times the rows' spread: farther from the origin, they are centred
+_MOST_GRAM_ROWS = 2000  # of a linear space that keeps its K, which then takes 32 MB
 SAMPLED_ROWS = 48  # from which the scale of a space is judged
 
 
@@ -63,9 +65,11 @@ class Space(ABC):
             # Round-off grows with the terms that were ever summed. They may be twice those of a fresh product.
             terms += float(np.abs(change).sum()) + size / 64
             if terms <= 2 * size and np.count_nonzero(change) < np.count_nonzero(w):
-                self._last_values = w.copy(), (values := values + self.combine(change)), terms
+                values = values + self.combine(change)
+                self._last_values = w.copy(), values, terms
                 return values.copy()
-        self._last_values = w.copy(), (values := self.combine(w)), size
+        values = self.combine(w)
+        self._last_values = w.copy(), values, size
         return values.copy()
 
     def inner(self, w: Array, other: Array, values_of_other: Array) -> float:
@@ -124,7 +128,7 @@ class LinearSpace(Space):
         self.m, self.d = X.shape
 
     def block(self, rows: Array, dtype: type = np.float64) -> Array:
-        if self.m <= min(self.d, 2000) and 2 * len(rows) > self.m:  # K is then no larger than a dense X
+        if self.m <= min(self.d, _MOST_GRAM_ROWS) and 2 * len(rows) > self.m:  # K is then no larger than a dense X
             return self._gram.block(rows, dtype)
         X = self.X[rows]
         return dense(X @ X.T).astype(dtype, copy=False)
@@ -165,7 +169,7 @@ class LinearSpace(Space):
     @cached_property
     def centred(self) -> tuple[Array, LinearSpace] | None:
         """A centre and the rows about it, if they lie so far from the origin that w·x + b would cancel its digits."""
-        if self.radii[0] <= 10 * self.radii[1]:
+        if self.radii[0] <= _FAR * self.radii[1]:
             return None
         X, centre = self.X, np.asarray(self.X[self.sample].mean(axis=0)).ravel()
         if not sparse.issparse(X):

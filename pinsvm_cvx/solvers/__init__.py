@@ -17,16 +17,24 @@ from pinsvm_cvx.modeling.form import Form
 from pinsvm_cvx.reporting.errors import CannotRun, SolverFailure
 from pinsvm_cvx.solvers import cvxpy_route, descent
 from pinsvm_cvx.solvers.result import Fit, Options, Problem, better, why_not_native
+from pinsvm_cvx.solvers.uniqueness import is_determined
 
 __all__ = ["Fit", "Options", "Problem", "is_native", "solve"]
 
-_SECOND_OPINION_ENTRIES = 1_000_000
+_SECOND_OPINION_ENTRIES = 1_000_000  # of a problem that Clarabel tries if the native solver fails: a few seconds' work
 
 
 def solve(problem: Problem, options: Options, start: Fit | None = None, by_hand: Program | None = None) -> Fit:
     """`by_hand` is a dual that a cvxpy solver is given in place of the derived one."""
     if problem.subtracted:  # never warm: the local optimum must not depend on earlier fits
-        return descent.solve(problem, options, solve)
+        return descent.solve(problem, options, _convex)
+    fit = _convex(problem, options, start, by_hand)
+    if start and fit.solver == "native" and isinstance(problem, Form) and not is_determined(problem, fit.certificate.s):
+        return _convex(problem, options, None, by_hand)  # nor must the choice among equal optima
+    return fit
+
+
+def _convex(problem: Problem, options: Options, start: Fit | None, by_hand: Program | None = None) -> Fit:
     if isinstance(problem, Form):
         problem.check_bounded()
     if not options.may_be_native:
@@ -36,7 +44,7 @@ def solve(problem: Problem, options: Options, start: Fit | None = None, by_hand:
         from pinsvm_cvx.solvers import native
 
         assert isinstance(problem, Form)
-        best = native.solve(problem, options, start if start and _fits(start, problem) else None)
+        best = native.solve(problem, options, start if start and _has_the_shape_of(start, problem) else None)
         is_final = options.solver.lower() == "native" or best.n_iter >= (options.max_iter or inf)
         if best.certificate.ok or is_final or short.size(problem) > _SECOND_OPINION_ENTRIES:
             if not best.certificate.ok and problem.D is not None:
@@ -44,6 +52,11 @@ def solve(problem: Problem, options: Options, start: Fit | None = None, by_hand:
             return best
     elif options.solver.lower() == "native":
         raise CannotRun(f"solver 'native' {obstacle}. Use solver='auto' or 'clarabel'.")
+    return _by_clarabel(problem, options, by_hand, best)
+
+
+def _by_clarabel(problem: Problem, options: Options, by_hand: Program | None, best: Fit | None) -> Fit:
+    """The better of `best` and Clarabel's fit: in the smaller form, and in the other if that is not certified."""
     first, failure = chosen_form(problem, options), None
     for form in (first, "dual" if first == "primal" else "primal") if options.form == "auto" else (first,):
         try:
@@ -77,7 +90,7 @@ def chosen_form(problem: Problem, options: Options) -> str:
     return "dual" if is_kernel else "primal"
 
 
-def _fits(start: Fit, problem: Form) -> bool:
+def _has_the_shape_of(start: Fit, problem: Form) -> bool:
     """Whether an earlier fit is one of a problem of this shape."""
     solution, length = start.solution, problem.space.d if isinstance(problem.space, LinearSpace) else problem.space.m
     sizes = [len(part) for part in (solution.w, solution.z, solution.lam) if part is not None]

@@ -8,7 +8,8 @@ from typing import Any
 
 from pinsvm_cvx.reporting.errors import CannotRun
 
-_SMALL_SIZE = 100_000  # entries
+# On a problem of fewer entries than these, iterations are cheap, so up to this many times as many are allowed.
+_SMALL_SIZE, _MOST_EXTRA = 100_000, 20
 
 
 @dataclass(frozen=True)
@@ -44,21 +45,22 @@ class Backend:
     def attempts(self, tol: float) -> list[tuple[float, dict[str, Any]]]:
         """The accuracy and any further options of each attempt, in order."""
         accuracies = self.accuracies(tol)
-        return [(accuracy, {}) for accuracy in accuracies] + [(accuracies[-1], self.last_resort)] * bool(
-            self.last_resort
-        )
+        attempts: list[tuple[float, dict[str, Any]]] = [(accuracy, {}) for accuracy in accuracies]
+        if self.last_resort:
+            attempts.append((accuracies[-1], self.last_resort))
+        return attempts
 
     def options(self, accuracy: float, max_iter: int | None, size: int, has_a_solution: bool) -> dict[str, Any]:
         """For a problem whose matrix has `size` entries."""
         if max_iter and not self.iterations:
             raise ValueError("max_iter is not known for this solver: pass its own option in solver_options.")
         options = self.fixed | dict.fromkeys(self.tolerances, accuracy) | (self.no_verdicts if has_a_solution else {})
-        # On a small problem iterations are cheap, so more are allowed.
-        limit = max_iter or self.most_iterations * min(max(_SMALL_SIZE // max(size, 1), 1), 20)
+        limit = max_iter or self.most_iterations * min(max(_SMALL_SIZE // max(size, 1), 1), _MOST_EXTRA)
         return options | ({self.iterations: limit} if self.iterations and limit else {})
 
 
 def _interior(tol: float) -> tuple[float, ...]:
+    """Their last digits are cheap, so ask for two more than the certificate needs, and then for all that there are."""
     return max(tol / 100, 1e-11), 1e-13
 
 

@@ -15,6 +15,8 @@ from pinsvm_cvx.solvers.result import Fit, Options, Problem, why_not_native
 # A polish may move the solver's own objective by this share of the part of it that depends on the model. An answer
 # that needs more is to another problem, or is no answer.
 _LAST_DIGITS = 1e-3
+_NEARLY_FEASIBLE = 1e-2  # the infeasibility up to which a solver's objective still says where it is
+_NEARLY_ZERO = 1e-9  # of ΣC: the same allowance where the optimum may be zero, and so has no share
 
 
 def candidates(problem: Problem, solution: Solution, options: Options, may_polish: bool) -> Iterator[Fit]:
@@ -41,25 +43,30 @@ def candidates(problem: Problem, solution: Solution, options: Options, may_polis
     yield raw
 
 
+def _variation(problem: Form, certificate: Certificate, lam: Array) -> float:
+    """About how much f varies over the rows, or would if the terms of w did not cancel."""
+    return problem.radius * max(certificate.norm_w or 0.0, problem.radius * float(np.linalg.norm(lam)))
+
+
 def _is_near(problem: Form, raw: Certificate, new: Certificate, form: str) -> bool:
     """Whether the solver's own side of the problem was all but solved."""
     size, lam = problem.target_size or inf, np.abs(new.lam) / abs(problem.scale)
-    variation = problem.radius * max(new.norm_w or 0.0, problem.radius * float(np.linalg.norm(lam)))
+    variation = _variation(problem, new, lam)
     unit = max(abs(new.primal), new.gap / new.relative_gap if 0 < new.relative_gap < inf else 0.0)
     if problem.D is None and lam.any():  # at small C the objective is almost a constant
         unit = min(unit, abs(problem.scale) * lam.sum() * min(size, variation))
     allowed = _LAST_DIGITS * unit
     if problem.D is not None or not lam.any():  # the optimum may be zero
-        allowed += 1e-9 * abs(problem.scale) * problem.C.sum()
-    is_dual_near = raw.dual_feasibility <= 10 * _LAST_DIGITS and abs(raw.dual - new.dual) <= allowed
-    is_primal_near = raw.primal_feasibility <= 10 * _LAST_DIGITS and abs(raw.primal - new.primal) <= allowed
+        allowed += _NEARLY_ZERO * abs(problem.scale) * problem.C.sum()
+    is_dual_near = raw.dual_feasibility <= _NEARLY_FEASIBLE and abs(raw.dual - new.dual) <= allowed
+    is_primal_near = raw.primal_feasibility <= _NEARLY_FEASIBLE and abs(raw.primal - new.primal) <= allowed
     return is_dual_near or (form == "primal" and is_primal_near)
 
 
 def _snapped(problem: Form, raw: Certificate) -> Array:
     """Put on a kink of L* each multiplier that is nearer to it than its u is to leaving the kink's range."""
     u, s = raw.u, raw.s
-    variation = problem.radius * max(raw.norm_w or 0.0, problem.radius * float(np.linalg.norm(problem.lam(s))))
+    variation = _variation(problem, raw, problem.lam(s))
     size = problem.target_size or np.abs(u).mean()
     variation = min(size, variation) if problem.D is None else size
     t = np.abs(s).max() / variation if variation and s.any() else 1.0

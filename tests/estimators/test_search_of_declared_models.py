@@ -170,6 +170,11 @@ def test_a_linear_search_scores_as_single_fits_do(model, offset):
     assert_as_grid_search(model, grid, X * [1, 30] + offset, y, scoring="roc_auc")
 
 
+def test_among_equal_optima_a_search_finds_the_one_that_a_single_fit_does():
+    """Where νm/2 is a whole number, a range of (b, ε) is optimal."""
+    assert_as_grid_search(ps.NuSVR(C=3.0), {"nu": [0.1, 0.2, 0.5, 1.0], **GAMMAS}, *curve(), error=1e-5)
+
+
 def test_a_precomputed_kernel_gives_the_same_scores(alone):
     (X, y), grid = blobs(60, shift=0.7), {"nu": [0.5, 0.7]}
     given = scores(ps.MarginClassifierCV, ps.NuSVM(kernel="precomputed"), grid, rbf_kernel(X, gamma=1), y)

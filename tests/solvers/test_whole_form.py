@@ -66,7 +66,8 @@ def test_squares_are_eliminated_exactly(model, capsys):
     assert_allclose(native(model.set_params(verbose=True), X + 1, y), expected, rtol=2e-6)
     assert "without the squares" in capsys.readouterr().err
     cold = model.set_params(warm_start=True).fit(X + 1, y).n_iter_
-    assert model.fit(X + 1, y).n_iter_ < cold and model.certificate_.ok
+    has_one_intercept = not isinstance(model, ps.LaplacianSVM)  # here no row is on its margin, so it starts afresh
+    assert (model.fit(X + 1, y).n_iter_ < cold) == has_one_intercept and model.certificate_.ok
 
 
 def one_norm_optimum(X, y, l1, nonnegative):

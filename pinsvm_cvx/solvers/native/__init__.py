@@ -1,7 +1,12 @@
-"""The native solver, for any loss, and the rule that picks its method."""
+"""The native solver, for any convex loss, and the rule that picks its method.
+
+1. Make the problem smaller where that is possible: by `column_generation`, and by the `elimination` of squares.
+2. With few explicit features, solve the primal by `lagrangian`. Otherwise solve the dual: by `working_sets`; by
+   `coordinate` ascent if the rows are sparse; or, if no multiplier rests at a bound, by Newton's steps in their span.
+3. If the dual is too ill-conditioned to be certified, solve the primal on a factor of K.
+"""
 
 from dataclasses import replace
-from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +27,13 @@ _POLISH_STEPS, _POLISH_STEPS_WITH_D = 12, 60  # free variables have no norm that
 _FACTOR_BYTES = 64  # per entry of K, for the primal of a kernel problem
 _ALWAYS_ON_A_FACTOR = 500  # rows, whose kernel matrix is factorised faster than an iterative method starts
 _ALWAYS_FEW = 200  # features, whose Newton system costs less than the interpreter does
+# The primal's factorisations cost about as much as the dual's passes where d³ is so many times the nonzeros of X; and
+# a pass over fewer nonzeros costs as much as one over these, because of the interpreter.
+_CUBE_PER_NONZERO, _FEW_NONZEROS = 500, 50_000
 # The error of u, as a share of the targets, at a start from: stalled coordinate ascent, a fit at a neighbouring
 # setting, and another solver's answer.
 _ROUGH, _NEIGHBOUR, _ALMOST_SOLVED = 0.5, 0.2, 1e-4
-_INFLATIONS = (1e-15, 1e-13, 1e-11, 1e-9, 1e-7)  # from round-off up to what the default tol would notice
+_INFLATIONS = (1e-15, 1e-13)  # the round-off in a margin, where its terms are about 1 and where they cancel
 
 
 @blas_threads.held()
@@ -43,7 +51,8 @@ def _with_all_weights(problem: Form, options: Options, start: Fit | None) -> Fit
         start = _without_squares(run, elimination, start, earlier)
         form = start.form
     if run.needs_another_method:
-        (_primal_first if form == "primal" else _dual_first)(run, _first_multipliers(problem, start), start)
+        method = _primal_first if form == "primal" else _dual_first
+        method(run, _first_multipliers(problem, start), start)
     _clear_the_margin(run)
     return run.result(form)
 
@@ -70,12 +79,8 @@ def _without_squares(run: Run, elimination: Elimination, start: Fit | None, earl
 def _primal_first(run: Run, s: Array, start: Fit | None) -> None:
     if not _has_few_features(run.problem):
         s = _on_a_factor(run, s)
-        if run.needs_another_method and not run.is_curved:
-            working_sets.solve(run, s, run.best, with_newton=True)
-        elif run.needs_another_method and run.problem.D is None:
+        if run.needs_another_method and run.is_curved and run.problem.D is None:
             _in_the_span(run, s, run.best)
-        if run.needs_another_method and getattr(run.problem.space, "d", inf) <= MOST_FEATURES:
-            lagrangian.solve(run, s)  # a w of its own has none of the round-off of w(λ)
     elif start:
         lagrangian.solve(run, s, _point(run.problem, start), _warm_penalty(run.problem, s, _NEIGHBOUR))
     else:
@@ -168,7 +173,11 @@ def _faster_form(problem: Form) -> str:
         return "dual"
     if not problem.L.is_piecewise_quadratic:
         return "primal"
-    return "dual" if sparse.issparse(space.X) and space.d**3 > 500 * max(space.X.nnz, 50_000) else "primal"
+    return (
+        "dual"
+        if sparse.issparse(space.X) and space.d**3 > _CUBE_PER_NONZERO * max(space.X.nnz, _FEW_NONZEROS)
+        else "primal"
+    )
 
 
 def _nearest_zero(problem: Form) -> Array:
@@ -184,9 +193,11 @@ def _first_multipliers(problem: Form, start: Fit | None) -> Array:
     before, s = start.certificate, start.certificate.s
     old = Losses(before.groups).conjugate
     old_low, old_high = old.domain
-    if np.abs(s).max() < 0.5 * min(abs(kink) for _, own in old.groups for kink in (*breaks(own), 1.0) if kink):
+    nearest_bound = min(abs(kink) for _, own in old.groups for kink in (*breaks(own), 1.0) if kink)
+    if np.abs(s).max() < nearest_bound / 2:
         s = problem.slopes(start.solution.lam)  # No multiplier was at its bound, so λ is still optimal for the new C.
-    if np.any(is_box := np.isfinite(high - low)):
+    is_box = np.isfinite(high - low)
+    if np.any(is_box):
         s = np.where(is_box & (s == old_low) & (s != 0), low, np.where(is_box & (s == old_high), high, s))
     return problem.balanced(np.clip(s, low, high))
 

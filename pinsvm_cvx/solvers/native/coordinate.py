@@ -19,7 +19,7 @@ from pinsvm_cvx.solvers.native.tables import group_numbers
 _OVER_RELAXATION = 1.3  # any factor below 2 converges; this one saves a quarter of the passes
 _MOST_PASSES = 1000  # about the cost of the other methods
 _PASSES_TO_JUDGE = 40  # before these, the rate of convergence says little
-_FULL_PASS_EVERY = 16
+_FIRMLY, _FULL_PASS_EVERY = 4, 16  # a row held by this many times the mean violation waits for every 16th pass
 # The penalty on an imbalance, beside a typical ‖x‖². It shortens every step, so it is small, but a pass must move a
 # scalar at least as much as a few rows would.
 _PENALTY, _FEWEST_ROWS = 0.005, 4
@@ -67,7 +67,8 @@ def solve(run: Run, s: Array, z: Array | None) -> tuple[Array, Array]:
     z = np.zeros(len(problem.c)) if z is None else z
     w, held = space.weights(c) if c.any() else np.zeros(space.d), np.zeros(m)
     v = np.r_[w, z / roots, 0.0] if len(roots) else np.append(w, z.sum())
-    rng, excess, goal, level, history = np.random.default_rng(0), float(c.sum() - problem.c.sum()), run.tol, np.inf, []
+    rng, excess = np.random.default_rng(0), float(c.sum() - problem.c.sum())
+    goal, level, history = run.tol, np.inf, []  # rows that are held more firmly than `level` are left out of a pass
     for sweep in range(_MOST_PASSES):
         # A row that rests firmly on a kink is looked at only now and then.
         order = rng.permutation(np.flatnonzero(held <= (level if sweep % _FULL_PASS_EVERY else np.inf)))
@@ -78,17 +79,21 @@ def solve(run: Run, s: Array, z: Array | None) -> tuple[Array, Array]:
             v[free] += (step := roots * problem.imbalance(problem.lam(s)))
             violation += float(step @ step) / (np.abs(s).mean() or 1.0)
         run.n_iter += 1
-        level = 4 * violation / (C @ (held <= 0) or 1.0)
+        level = _FIRMLY * violation / (C @ (held <= 0) or 1.0)
         history.append(violation * np.abs(s).mean() / (C @ np.abs(s) or 1.0))
         run.note("coordinate", history[-1], len(order))
         if history[-1] <= goal:
             goal, held[:] = history[-1] / 3, 0
             run.certify(s, v[: space.d], roots * v[free] if len(roots) else v[-1])
-        too_slow = (
-            sweep >= _PASSES_TO_JUDGE
-            and history[-1] * (history[-1] / history[sweep // 2]) ** (2 * _MOST_PASSES / sweep) > run.tol
-        )
-        if run.is_over or too_slow or not violation:
+        if run.is_over or _is_too_slow(history, run.tol) or not violation:
             break
     v[free] *= roots
     return s, v
+
+
+def _is_too_slow(history: list[float], tol: float) -> bool:
+    """Whether the rate of the later half of the passes would not reach tol within the most that are allowed."""
+    last = len(history) - 1
+    return (
+        last >= _PASSES_TO_JUDGE and history[-1] * (history[-1] / history[last // 2]) ** (2 * _MOST_PASSES / last) > tol
+    )

@@ -31,12 +31,10 @@ _LONGEST_MOVE = 1.0  # of a typical u in one step on a loss that is not convex, 
 _FARTHEST = 10.0  # the same for any loss, in units of the targets and the present u
 _LAST_ON_A_SAMPLE = 6.0  # a step that gains less than this many times a sample's own error leaves less than that error
 _SUFFICIENT_FALL = 1e-2  # Armijo's share of the fall that the first slope promises
-_STILL_STEEP = (
-    0.7  # the share of the first slope at which the loss is concave along the step, and a longer one is tried
-)
+_STILL_STEEP = 0.7  # of the first slope. If that much is left, the loss is concave along the step: try a longer one.
 _STRETCH, _MOST_SHORTENINGS = 3.0, 40  # the factor between trial lengths; so many of them reach round-off
 _SLOW = 30  # a step whose slope falls less than this many times calls for a new Hessian
-_STALLED = 4  # and less than this many times, for one from all rows
+_STALLED, _FEW_STEPS = 4, 3  # and less than this many times, after more than those steps, for one from all rows
 _CHEAP_HESSIAN = 4  # steps; one that costs less is taken at once
 _ROWS_PER_COLUMN = 200  # suffice for a Hessian whose steps gain about a digit each
 _LONGEST_STRIDE = 40  # between those rows. Beside a pass over all rows, fewer would save nothing.
@@ -158,7 +156,7 @@ class CurvedNewton(Newton, ABC):
     def _certified(self, s: Array, w: Array | None, b: float) -> Fit:
         if not self.is_unsmoothed:
             return self.run.certify(s, w, b)
-        return self.run.judge(Solution(w, np.array([b] * self.balanced), self._multipliers(s, w is None)))
+        return self.run.judge(Solution(w, np.array([b] * self.has_intercept), self._multipliers(s, w is None)))
 
     def _multipliers(self, s: Array, are_the_model: bool) -> Array:
         """The λ that are stored and judged: within their box, and balanced if the certificate needs that."""
@@ -167,7 +165,7 @@ class CurvedNewton(Newton, ABC):
             s = np.clip(s, *problem.L.conjugate.domain)
             return problem.lam(problem.balanced(s) if are_the_model else s)
         lam = problem.lam(s)
-        if self.balanced and (total := np.abs(lam).sum()):
+        if self.has_intercept and (total := np.abs(lam).sum()):
             lam = lam - problem.y * np.abs(lam) * (problem.imbalance(lam)[0] / total)
         return lam
 
@@ -199,20 +197,20 @@ class LinearNewton(CurvedNewton):
         self.memory.add(step, fall)
 
     def _hessian_cost(self, rows: Rows) -> float:
-        """In steps."""
+        """In steps: of summing the Hessian over its sample, and of factorising it."""
         share, step = min(1.0, _ROWS_PER_COLUMN * len(self.v) / len(rows.s)), len(rows.s) * self.design.row_work
         return share * _STEPS_PER_FEATURE * self.design.row_work / 6 + len(self.v) ** 3 / (20 * step + 1e6)
 
     def _factorise(self, rows: Rows, D: Array) -> None:
         stride = int(np.clip(np.count_nonzero(D) / (_ROWS_PER_COLUMN * len(self.v)), 1, _LONGEST_STRIDE))
-        stride = stride if self.is_unsmoothed else 1
-        has_stalled = self.factor is not None and self.descents[1] > self.descents[0] / _STALLED and self.age > 3
-        stride = 1 if has_stalled else stride
+        has_stalled = self.descents[1] > self.descents[0] / _STALLED and self.age > _FEW_STEPS
+        if not self.is_unsmoothed or (self.factor is not None and has_stalled):
+            stride = 1
         index, weights = (np.ascontiguousarray(x[::stride]) for x in (rows.index, D))
         self.H.fill(0)
         self.sample = stride, weights * (D.sum() / (weights.sum() or 1.0))
         self.design.add_outer(index, self.sample[1], self.H)
-        n = self.d + self.balanced
+        n = self.d + self.has_intercept
         self.factor, self.age = cholesky(lambda: self.t * self.H[:n, :n], self.ridge[:n]), 0
         if self.polyline.is_convex:
             self.memory.pairs.clear()
@@ -220,8 +218,8 @@ class LinearNewton(CurvedNewton):
     def _direction(self, rows: Rows) -> tuple[Array, Array, Array, float]:
         D, cost = self._curvatures(rows), self._hessian_cost(rows)
         is_slow = self.descents[1] < inf and self.descents[1] > self.descents[0] / _SLOW
-        if self.balanced and not D.any():  # no curvature in b: move it alone, until some row gives it some
-            is_unbalanced = abs(self.r[-1]) > 1e-12 * (rows.C @ np.abs(rows.s))
+        if self.has_intercept and not D.any():  # no curvature in b: move it alone, until some row gives it some
+            is_unbalanced = self._is_unbalanced(rows)
             dv = np.sign(self.r) * (1 - self.ridge) if is_unbalanced else self.r * self.ridge
         else:
             is_due = self.age >= 2 * cost if self.factor is None else is_slow and self.age >= cost

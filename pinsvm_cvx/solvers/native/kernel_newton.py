@@ -28,6 +28,9 @@ from pinsvm_cvx.solvers.result import Fit
 # Of a step. One on a smoothed loss must find the rows that rest on kinks.
 _ACCURACY, _SMOOTHED_ACCURACY = 0.15, 0.02
 _ROUGH_ACCURACY = 5e-3  # about what a first step can reach in single precision
+_FINEST_ACCURACY = 1e-8  # the square root of double precision's, since the gap is quadratic in the error
+_NEGLIGIBLE = 1e-14  # a row's D·K_ii, beside the norm's 1 or the stiffest row's, below which it counts as flat
+_DRIFT_REACH = 100  # u is computed afresh once the gap is within this factor of what its errors may hide
 _STEP_OVERHEAD, _STEP_PER_ROW = 3e5, 250.0  # nanoseconds of a step outside its burst, which should cost about as much
 _LEAST_GAIN = 0.15  # of a step's first slope, as a share of the slack, below which its burst was too short
 _AIM = 0.25  # of tol, for the step that is meant to end a quadratic problem
@@ -52,9 +55,9 @@ class KernelNewton(CurvedNewton):
 
     def __init__(self, run: Run, v: Array, t: float) -> None:
         super().__init__(run, _Coefficients(run), v, t)
-        self.system = KernelSystem(run.problem.space, self.balanced, run.room)
+        self.system = KernelSystem(run.problem.space, self.has_intercept, run.room)
         self.exact_a = v[:-1].copy()  # a when u was last computed in double precision
-        self.subspace = Subspace(self.system.diagonal, self.balanced, self.system.directions)
+        self.subspace = Subspace(self.system.diagonal, self.has_intercept, self.system.directions)
         self.burst = 0  # the least number of products in the next step
         self.is_careful = False  # whether the next step is to be Newton's own
 
@@ -67,20 +70,22 @@ class KernelNewton(CurvedNewton):
         return self.system.norm_squared(r)
 
     def _direction(self, rows: Rows) -> tuple[Array, Array, Array, float]:
-        if (has_changed := self.system.needs_more_digits(self.t * rows.C * rows.theta)) or self.has_drifted(rows):
+        has_changed = self.system.needs_more_digits(self.t * rows.C * rows.theta)
+        if has_changed or self.has_drifted(rows):
             self._move_to(rows, self.run.problem.e + self.design.margins(rows.index, rows.y, self.v))
         if has_changed:
             self.subspace.clear()
         D, r, total = self._curvatures(rows) * self.t, self.r[:-1], self.r[:-1].sum() - self.r[-1]
-        D[D * self.system.diagonal < 1e-14 * min(1.0, np.max(D * self.system.diagonal))] = 0
+        stiffness = D * self.system.diagonal
+        D[stiffness < _NEGLIGIBLE * min(1.0, stiffness.max())] = 0
         if not D.any():
-            is_unbalanced = abs(self.r[-1]) > 1e-12 * (rows.C @ np.abs(rows.s))
+            is_unbalanced = self._is_unbalanced(rows)
             da, db = r * (not is_unbalanced), float(np.sign(self.r[-1]) * is_unbalanced)
             df = self.system.product(da)
         elif not self.is_unsmoothed:
             da, df, db, _ = self.system.solve(D, r, total, _SMOOTHED_ACCURACY)
         elif not self.run.is_curved and self.run.pieces.shape[1] == 1:
-            least = _ROUGH_ACCURACY if self.system.is_rough and not self.v.any() else 1e-8
+            least = _ROUGH_ACCURACY if self.system.is_rough and not self.v.any() else _FINEST_ACCURACY
             accuracy = float(np.clip(sqrt(_AIM * self.run.tol / (self.shortfall(rows) or 1.0)), least, _ACCURACY))
             da, df, db, _ = self.system.solve(D, r, total, accuracy)
         elif self.is_careful:
@@ -149,7 +154,7 @@ class KernelNewton(CurvedNewton):
             return False
         noise = _NOISE * self.run.problem.space.radii[0] ** 2 * np.linalg.norm(self.v[:-1] - self.exact_a)
         drift = noise**2 * self.t * float(rows.C @ np.abs(rows.theta)) / self._unit(rows)
-        return bool(drift > self.run.tol / 4 and self.shortfall(rows) < 100 * drift)
+        return bool(drift > self.run.tol / 4 and self.shortfall(rows) < _DRIFT_REACH * drift)
 
     def certify(self, rows: Rows) -> Fit:
         """The certificate's own product with K also clears u of the errors of single precision."""

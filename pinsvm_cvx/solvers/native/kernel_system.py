@@ -112,10 +112,8 @@ class KernelSystem:
         """Add pivots, drawn in proportion to what each row's remainder adds to the system."""
         k, rank, self._inverse = len(self.G), min(rank, self.most_rank), None
         self.spent = 0.0
-        G, noise = (
-            np.empty((rank, len(D)), self.G.dtype),
-            _PIVOT_NOISE * float(np.finfo(self.G.dtype).eps) * self.diagonal,
-        )
+        G = np.empty((rank, len(D)), self.G.dtype)
+        noise = _PIVOT_NOISE * float(np.finfo(G.dtype).eps) * self.diagonal
         G[:k], self.G = self.G, G
         while k < rank and (total := D @ self.rest) >= 1:
             check_stop()
@@ -143,12 +141,11 @@ class KernelSystem:
         """About the inverse of 1/D + K. It is zero where D is."""
         if not (self._inverse and np.allclose(D, self._inverse[0], rtol=1e-6, atol=0)):
             self._inverse = None
-            by_factor, by_block = (
-                MULTIPLY_ADD * self.G.itemsize * np.count_nonzero(D) * len(self.G) ** 2,
-                self._block_cost(D),
-            )
+            by_factor = MULTIPLY_ADD * self.G.itemsize * np.count_nonzero(D) * len(self.G) ** 2
+            by_block = self._block_cost(D)
             self.is_whole = bool(by_block < self._foreseen(D, accuracy) + by_factor)
-            self._inverse = D, (self.is_whole and self._by_the_block(D)) or self._by_the_factor(D)
+            of_the_block = self._by_the_block(D) if self.is_whole else None
+            self._inverse = D, of_the_block or self._by_the_factor(D)
             self.inverse_cost, self.wasted = by_block if self.is_whole else by_factor, 0.0
         return self._inverse[1]
 

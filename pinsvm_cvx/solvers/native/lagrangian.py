@@ -31,13 +31,15 @@ _WORTH_SCREENING = 40_000  # entries of X
 _MOST_NEAR = 0.7  # the share of the rows above which leaving out the others saves less than it costs
 _MOST_SCREENINGS, _WIDENING = 4, 3  # tries in a round, each with this many times the reach of the last
 _MOST_SCREENED_STEPS = 50  # before all rows are checked
+_MOST_OVERREACHING = 1 / 8  # the share of the rows that may move beyond their reach before a screened step is undone
+_ROOM_TO_BALANCE = 1.2  # times the imbalance, that the near rows' multipliers must be able to take up
 _REACH = 1.5  # times a row's move in the last round. The next should move it less.
 _SAMPLING_REACH = 4  # times a sample's standard error
 _FEWEST_SAMPLED, _FEWEST_SAMPLED_PER_VARIABLE = 500, 8  # rows; a smaller sample's fit is no guide
 _WORTH_ESTIMATING = 30  # times tol; a round that moves s by more is not the last
 _MANY_STEPS = 100  # after which every round is estimated, so that a stall is noticed
 _PROGRESS = 0.8  # a round is idle unless it brings the gap below this share of the least so far
-_SMOOTH_GROWTH, _SHARP = 1000, 1e5  # of t, up to that value, where L* is strongly convex and sharpening costs nothing
+_GROWTH = ((1, 20), (3, 6), (7, 3), (inf, 2))  # of t, after a round of at most so many steps
 _LARGEST_PENALTY = 1e-2 / EPS  # beyond it, the last digit of u decides s
 _MOST_IDLE_ROUNDS = 12
 _MOST_UNSMOOTHED_STEPS = 400
@@ -72,20 +74,16 @@ def _first_penalty(problem: Form) -> float:
 
 
 def _curved(newton: CurvedNewton, s: Array, from_samples: bool) -> Array:
-    """Without smoothing if the loss has no kinks. Where it turns so sharply that this fails, with smoothing."""
-    run, t, is_smooth = newton.run, newton.t, newton.polyline.is_smooth and not newton.free
-    newton.t = UNSMOOTHED if is_smooth else t
+    """Without smoothing if the loss has no kinks, and z needs no proximal term."""
+    run, is_smooth = newton.run, newton.polyline.is_smooth and not newton.free
+    newton.t = UNSMOOTHED if is_smooth else newton.t
     if from_samples:
         _from_samples(run, newton, s)
     rows = _started(newton, np.arange(len(s)), run.problem.C, s)
-    if is_smooth:
-        _unsmoothed(newton, rows)
-        if run.is_over or not newton.polyline.is_convex:
-            return rows.s
-        newton.t = t
-        newton.forget()
-        newton.recentre(rows)
-    return _rounds(newton, rows, inf)
+    if not is_smooth:
+        return _rounds(newton, rows, inf)
+    _unsmoothed(newton, rows)
+    return rows.s
 
 
 def _unsmoothed(newton: CurvedNewton, rows: Rows) -> None:
@@ -113,7 +111,6 @@ def _unsmoothed(newton: CurvedNewton, rows: Rows) -> None:
 def _rounds(newton: Newton, rows: Rows, reach: Array | float) -> Array:
     run, m = newton.run, len(rows.s)
     goal, least, idle = AIM * run.tol, inf, 0
-    smooth = not run.is_curved and bool(run.pieces[..., 3].all())
     while True:
         before = rows.u.copy()
         steps = _round(newton, rows, reach)
@@ -133,14 +130,13 @@ def _rounds(newton: Newton, rows: Rows, reach: Array | float) -> Array:
         du = np.abs(np.subtract(rows.u, before, out=before), out=before)
         du += sqrt(du @ du / m)
         reach = np.multiply(du, _REACH, out=du)
-        growth = _SMOOTH_GROWTH if smooth and newton.t < _SHARP else _growth(steps)
-        newton.t = newton.t / 10 if newton.is_held_back else min(newton.t * growth, _LARGEST_PENALTY)
+        newton.t = newton.t / 10 if newton.is_held_back else min(newton.t * _growth(steps), _LARGEST_PENALTY)
         newton.recentre(rows)
 
 
 def _growth(steps: int) -> float:
     """The easier the last round, the more the next is sharpened."""
-    return 20 if steps == 1 else 6 if steps <= 3 else 3 if steps <= 7 else 2
+    return next(growth for most_steps, growth in _GROWTH if steps <= most_steps)
 
 
 def _started(newton: Newton, index: Array, C: Array, s: Array) -> Rows:
@@ -202,7 +198,7 @@ def _round(newton: Newton, rows: Rows, reach: Array | float) -> int:
         near, before = rows[chosen], (newton.v.copy(), newton.r.copy())
         steps += newton.minimise(near, most=_MOST_SCREENED_STEPS)
         du = newton.design.margins(rows.index, rows.y, newton.v - before[0])
-        if np.count_nonzero(np.abs(du) > reach) > len(du) // 8:  # it went far, which the other rows might have stopped
+        if np.count_nonzero(np.abs(du) > reach) > _MOST_OVERREACHING * len(du):  # the other rows might have stopped it
             newton.v, newton.r = before
         else:
             rows.u += du
@@ -230,4 +226,4 @@ def _near(newton: Newton, rows: Rows, reach: Array | float) -> Array | None:
     s, rising = rows.s[chosen], rows.y[chosen] * newton.r[-1] < 0
     counts = np.diff(np.searchsorted(chosen, rows.bounds))
     room = rows.C[chosen] @ np.where(rising, pieces[:, -1, 1].repeat(counts) - s, s - pieces[:, 0, 0].repeat(counts))
-    return chosen if room > 1.2 * abs(newton.r[-1]) else None
+    return chosen if room > _ROOM_TO_BALANCE * abs(newton.r[-1]) else None

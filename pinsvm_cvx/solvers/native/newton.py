@@ -34,6 +34,7 @@ from pinsvm_cvx.solvers.result import Fit
 _ROWS_PER_WALL = 20  # for each variable: about one row in this many of those that decide the model rests on a bound
 _PROXIMAL_WEIGHT = 1e-2  # at first, beside the curvature that one row gives
 _LEAST_PROXIMAL_WEIGHT = 1e-12  # the same at any t, which keeps the Newton system within double precision
+_BALANCED = 1e-12  # of Σ|λ|: an imbalance that is round-off, for which b need not move
 _MOST_FUTILE_STEPS = 4  # in which no row changes piece
 
 
@@ -67,14 +68,16 @@ class Newton:
 
     def __init__(self, run: Run, design: Any, v: Array, t: float) -> None:
         self.run, self.design, self.v, self.t = run, design, v, t
-        self.d, self.balanced = design.d, run.problem.has_intercept
+        self.d, self.has_intercept = design.d, run.problem.has_intercept
         self.r, self.ridge = np.zeros(len(v)), np.ones(len(v))
         self.ridge[-1] = 0
         self.n_w = self.d - (0 if run.problem.D is None else len(run.problem.c))
         self.free = slice(self.n_w, self.d) if self.n_w < self.d else None  # where z is in v
         self.first_t, self.fading, self.z_centre = t, np.inf, v[self.n_w : self.d].copy()
         self.pieces = self._pieces()
-        self.error = self.moved = self.z_moved = 0.0
+        self.error = self.moved = self.z_moved = (
+            0.0  # squared: the gradient, the move from the centre, and z's part of it
+        )
 
     def _pieces(self) -> Array:
         return with_walls(self.run.pieces, self._wall_units)
@@ -120,7 +123,7 @@ class Newton:
 
     def start(self, rows: Rows, c: Array) -> None:
         """Take r afresh for the multipliers c of these rows."""
-        self.r[:-1], self.r[-1] = -self.v[:-1], c.sum() - self.run.problem.c[0] if self.balanced else 0.0
+        self.r[:-1], self.r[-1] = -self.v[:-1], c.sum() - self.run.problem.c[0] if self.has_intercept else 0.0
         if free := self.free:
             self.r[free] = -self.run.problem.c - self.ridge[free] * (self.v[free] - self.z_centre)
         self.design.add_sum(rows.index, c, self.r)
@@ -141,30 +144,33 @@ class Newton:
         """Whether z has far to go, and t is so large that precision keeps its proximal term from fading."""
         return 2 * self.z_moved > self.moved and self.fading < _LEAST_PROXIMAL_WEIGHT * self.t
 
+    def _is_unbalanced(self, rows: Rows) -> bool:
+        return bool(abs(self.r[-1]) > _BALANCED * (rows.C @ np.abs(rows.s)))
+
     def minimise(self, rows: Rows, most: int = 500) -> int:
         """Take steps on these rows until settled; returns how many."""
         D, change, futile = np.zeros(len(rows.s)), np.empty(len(rows.s)), 0
-        free, changed = reweigh(rows.C, rows.theta, D, change)
+        curved, changed = reweigh(rows.C, rows.theta, D, change)
         for steps in range(1, most + 1):  # noqa: B007
             self.run.n_iter += 1
-            afresh = 2 * changed >= free  # cheaper than correcting, and it clears earlier round-off
+            afresh = 2 * changed >= curved  # cheaper than correcting, and it clears earlier round-off
             if afresh:
                 self.H.fill(0)
             self.design.add_outer(rows.index, D if afresh else change, self.H)
-            alpha = self._step(rows, free)
+            alpha = self._step(rows, curved)
             if self.is_settled or alpha == 0 or self.run.is_over:
                 break
-            free, changed = reweigh(rows.C, rows.theta, D, change)
+            curved, changed = reweigh(rows.C, rows.theta, D, change)
             futile = 0 if changed else futile + 1
-            if futile > (0 if alpha == 1 and free else _MOST_FUTILE_STEPS):  # on unchanged pieces a step is exact
+            if futile > (0 if alpha == 1 and curved else _MOST_FUTILE_STEPS):  # on unchanged pieces a step is exact
                 break
         return steps
 
-    def _step(self, rows: Rows, free: int) -> float:
-        """Solve for dv, with `free` rows that have curvature, and move along dv as far as is best."""
-        n, r = self.d + (self.balanced and free > 0), self.r
+    def _step(self, rows: Rows, curved: int) -> float:
+        """Solve for dv, with `curved` rows that have curvature, and move along dv as far as is best."""
+        n, r = self.d + (self.has_intercept and curved > 0), self.r
         dv = np.zeros(len(r))
-        if not free and abs(r[-1]) > 1e-12 * (rows.C @ np.abs(rows.s)):
+        if not curved and self._is_unbalanced(rows):
             dv[-1] = np.sign(r[-1])  # no curvature in b: move it alone, until some row gives it some
         else:
             dv[:n] = lapack.dpotrs(cholesky(lambda: self.t * self.H[:n, :n], self.ridge[:n]), r[:n], 1)[0]
@@ -185,7 +191,7 @@ class Newton:
         excess, moved, curvature = tally(self.pieces, rows.bounds, *state, dc)
         self.design.add_sum(rows.index, dc, self.r)
         rows.s = s
-        self.r[-1] += excess * self.balanced
+        self.r[-1] += excess * self.has_intercept
         self.error = self._norm_squared(self.r[: self.n_w])
         self.error += self.r[-1] ** 2 / (self.t * (abs(curvature) + rows.C[0]))
         self.moved = moved / self.t

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from math import ceil, inf
+from math import ceil
 from typing import Any
 
 import numpy as np
 
 from pinsvm_cvx.certificates.short import Measures, measure
-from pinsvm_cvx.losses.function import TINY, Array
+from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.polyline import polyline_of
-from pinsvm_cvx.modeling.form import Form, breaks
+from pinsvm_cvx.modeling.form import Form
 from pinsvm_cvx.modeling.solution import Solution
 from pinsvm_cvx.modeling.stack import Stack
 from pinsvm_cvx.runtime.machine import blas_threads, check_stop, each, thread_count
@@ -23,12 +23,10 @@ from pinsvm_cvx.solvers.native.cholesky import dpotrf, spotrf
 from pinsvm_cvx.solvers.native.small_dual import Scratch
 from pinsvm_cvx.solvers.native.tables import Polylines, group_numbers, pieces_of
 from pinsvm_cvx.solvers.result import Fit
+from pinsvm_cvx.solvers.uniqueness import MOST_SCALARS, is_determined
 
 # Rows of a problem. With more, working sets on part of K are faster; or, for a smooth loss, a low-rank factor of it.
 _MOST_ROWS, _MOST_SMOOTH_ROWS = 3200, 1000
-_MOST_SCALARS = 8  # each costs a pass over the rows at every pivot
-_ON_A_KINK = 1e-4  # of the largest s. What is left of the equalities' residual can hold a row this far off its kink.
-_DEPENDENT = 1e-10  # an eigenvalue of the columns' correlations that only round-off tells from zero
 _ENTRIES_PER_CALL = 5e7  # of the problems' kernel matrices: about a second's work, since Ctrl-C acts only between calls
 _TASKS_PER_THREAD = 4  # so that the threads end at about the same time
 
@@ -40,7 +38,7 @@ class StackFit:
     Attributes
     ----------
     is_determined
-        Whether the free variables are known to have one optimal value. An interval of intercepts counts as its middle.
+        Whether the free variables have one optimal value.
     everywhere
         Each problem's w·φ(x) at all the points of K, if that was asked for.
     """
@@ -51,7 +49,7 @@ class StackFit:
     measures: Measures
     n_iter: Array
     radius: Array
-    is_determined: Array
+    is_determined: Any
     everywhere: Array | None
 
     def fit(self, k: int, form: Form, order: Array | None = None) -> Fit:
@@ -64,7 +62,7 @@ class StackFit:
 
 def takes(form: Form) -> bool:
     """Whether a stack can hold this problem. Its losses must be convex: piecewise quadratic, or one smooth one."""
-    if form.subtracted or len(form.c) > _MOST_SCALARS:
+    if form.subtracted or len(form.c) > MOST_SCALARS:
         return False
     if form.L.is_piecewise_quadratic:
         return len(form.y) <= _MOST_ROWS
@@ -102,19 +100,8 @@ def solve(stack: Stack, tol: float, *, threaded: bool, everywhere: bool = False)
         g, f = space.values_everywhere(w) if everywhere else (None, None)
         measures = measure(stack, Solution(w, z, lam), tol, g)
     return StackFit(
-        stack.problems, stack.y, z, measures, answers.rounds, np.asarray(stack.radius), _is_determined(stack, s), f
+        stack.problems, stack.y, z, measures, answers.rounds, np.asarray(stack.radius), is_determined(stack, s), f
     )
-
-
-def _is_determined(stack: Stack, s: Array) -> Array:
-    """A row's s fixes its u unless it rests on a kink of L*. Those rows fix z if their part of D has full rank."""
-    if stack.D is None:
-        return np.ones(len(stack.problems), bool)
-    distance = stack.L.conjugate.each(lambda rows, L: np.abs(s[rows, None] - [inf, *breaks(L)]).min(axis=1))
-    D = stack.D * (distance > _ON_A_KINK * stack.problems.by_row(stack.problems.largest(np.abs(s))))[:, None]
-    gram = stack.problems.total(D[:, :, None] * D[:, None, :])
-    norms = np.sqrt(np.einsum("kii->ki", gram) + TINY)
-    return np.linalg.eigvalsh(gram / norms[:, :, None] / norms[:, None, :])[:, 0] > _DEPENDENT
 
 
 def _run(stack: Stack, problems: in_memory.Problems, answers: in_memory.Answers, threaded: bool) -> None:
