@@ -42,7 +42,7 @@ def draw():
     """The picture of the recorded ratios against the peers."""
     from matplotlib.figure import Figure
 
-    text = PAGE.read_text()
+    text = PAGE.read_text(encoding="utf-8")
     with ps.plots.journal_style():
         figure = Figure(figsize=(9, 5))
         for ax, names in zip(figure.subplots(1, 2), (["kernel"], ["large", "linear"]), strict=True):
@@ -81,7 +81,7 @@ def main():
             print(".", end="", file=sys.stderr, flush=True)
         print(f"\n{markdown(rows)}", flush=True)
         if arguments.record:
-            PAGE.write_text(section(name).sub(markdown(rows), PAGE.read_text()))
+            PAGE.write_text(section(name).sub(markdown(rows), PAGE.read_text(encoding="utf-8")), encoding="utf-8")
 
 
 main()

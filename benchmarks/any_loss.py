@@ -56,7 +56,7 @@ def smooth_kernel():
 
 def bounded_kernel():
     sets = {name: data.public(name) for name in ("spambase", "magic")}
-    yield from _beside_svc(sets, ("wave", "roboss"))
+    yield from _beside_svc(sets, ("wave", "roboss", "rescaled_pinball"))
 
 
 def smooth_memory():

@@ -143,7 +143,7 @@ def _kernlab(model, X, y):
     """Timed inside R."""
     with tempfile.TemporaryDirectory() as folder:
         np.savetxt(rows := Path(folder) / "rows.txt", np.c_[y, X])
-        (script := Path(folder) / "kqr.R").write_text(_KQR)
+        (script := Path(folder) / "kqr.R").write_text(_KQR, encoding="utf-8")
         command = ["Rscript", script, rows, *map(str, (model.q, model.C, model.gamma))]
         seconds, b, *c = map(float, subprocess.run(command, capture_output=True, check=True).stdout.split())
     g = rbf_kernel(X, gamma=model.gamma) @ c

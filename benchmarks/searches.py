@@ -79,7 +79,7 @@ def _Declared(H, X, y, C=1.0, eps=0.1):
 
 def other_searches():
     """Time for each convex problem solved, over that of the pin-SVM's search."""
-    for name, rows in (("statlog", None), ("magic", 768)):
+    for name, rows in (("statlog", None), ("magic", 768), ("letter", 768)):
         X, y = data.public(name, rows)
         grid, seconds = grid_for(X), {}
         cases = {
@@ -88,9 +88,12 @@ def other_searches():
             "formula, piecewise": (ps.MarginClassifier(ps.Loss.from_formula("max(u, 0)^2 + max(-u, 0) / 4")), grid, 1),
             "formula, smooth": (ps.MarginClassifier(ps.Loss.from_formula("log(1 + exp(u))")), grid, 1),
             "NuSVM": (ps.NuSVM(), {"nu": np.linspace(0.1, 0.7, 7), "gamma": grid["gamma"]}, 1),
+            "EpsSVR": (ps.EpsSVR(), grid, 1),
+            "NPSVM": (ps.NPSVM(), {"C1": grid["C"], "gamma": grid["gamma"]}, 2),
             "TwinSVM": (ps.TwinSVM(), {"c1": grid["C"], "gamma": grid["gamma"]}, 2),
         }
         for case, (model, settings, problems) in cases.items():
+            _searched(model, {name: values[:1] for name, values in settings.items()}, X, y)  # loads the compiled code
             seconds[case] = timed(lambda: _searched(model, settings, X, y))[0] / problems
         pin = seconds.pop("pin")
         yield {"data": f"{name}, {len(y):,} rows", "pin-SVM, s": pin} | {case: t / pin for case, t in seconds.items()}
