@@ -11,7 +11,8 @@ import numpy as np
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.modeling.affine import Linear, Selection, all_of, matrix
 
-_MOST_COMBINATIONS = 8  # in one form. Those of all the forms should be few beside the training rows.
+_MOST_COMBINATIONS = 8  # in one form
+_LARGEST_BORDER = 256  # combinations of all the forms. With more, the border would cost more than the matrix itself.
 
 
 def _is_selection(rows: Linear) -> bool:
@@ -33,6 +34,10 @@ class Points:
 
     def __init__(self, m: int) -> None:
         self.m, self.numbers = m, dict[bytes, int]()  # by the bytes of the coefficients a
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.numbers) >= _LARGEST_BORDER
 
     def of(self, rows: Linear, places: Array) -> Array:
         """The point of each row of a form. `rows` acts on the values of f at these places of X."""

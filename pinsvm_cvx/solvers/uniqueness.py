@@ -24,6 +24,6 @@ def is_determined(form: Form, s: Array) -> Any:
     each = form.problems
     distance = form.L.conjugate.each(lambda rows, L: np.abs(s[rows, None] - [inf, *breaks(L)]).min(axis=1))
     D = dense(form.D) * (distance > _ON_A_KINK * each.by_row(each.largest(np.abs(s))))[:, None]
-    gram = each.total(D[:, :, None] * D[:, None, :])
+    gram = np.stack([each.dot(column, D) for column in D.T], axis=-1)
     norms = np.sqrt(np.diagonal(gram, axis1=-2, axis2=-1) + TINY)
     return np.linalg.eigvalsh(gram / norms[..., :, None] / norms[..., None, :])[..., 0] > _DEPENDENT

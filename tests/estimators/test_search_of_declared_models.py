@@ -16,6 +16,7 @@ from sklearn.svm import SVR, NuSVC, NuSVR
 import pinsvm_cvx as ps
 from benchmarks import random_declarations
 from pinsvm_cvx.estimators.tuning.paths import Search
+from pinsvm_cvx.modeling import points
 
 GAMMAS = {"gamma": [0.1, 0.5, 2.0]}
 
@@ -100,7 +101,8 @@ def test_many_classes_with_a_smooth_loss_are_the_pairs_fitted_one_by_one():
 @pytest.mark.parametrize(
     ("model", "grid"), [(ps.NPSVM(), {"C1": [0.1, 10.0]}), (ps.TwinParametricSVM(), {"nu1": [0.4, 0.7]})]
 )
-def test_a_search_of_two_planes_scores_as_single_fits_do(model, grid, alone):
+def test_a_search_of_two_planes_scores_as_single_fits_do(model, grid, alone, monkeypatch):
+    monkeypatch.setattr(points, "_LARGEST_BORDER", 5)  # so that the rows that are means fill several stacks
     assert_as_grid_search(model, grid | GAMMAS, *blobs(61), scoring="roc_auc")
     assert not alone
 

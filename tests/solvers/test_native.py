@@ -6,7 +6,9 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
+import cvxpy as cp
 import joblib
 import numpy as np
 import pytest
@@ -22,6 +24,8 @@ import pinsvm_cvx as ps
 from benchmarks import data, independent, measuring, random_problems
 from pinsvm_cvx.kernels import Kernel, kernel_space
 from pinsvm_cvx.runtime import machine
+from pinsvm_cvx.solvers.native.active_set import BoxSolver
+from pinsvm_cvx.solvers.native.newton_rounds import NewtonRounds
 
 
 @given(st.integers(0, 10**6), st.sampled_from(["primal", "dual"]))
@@ -149,3 +153,26 @@ def test_ctrl_c_stops_a_long_fit(rows, classes, solver):
             assert "KeyboardInterrupt" in process.stdout.read()
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_bordered_factor_solves_one_box_problem_after_another(seed):
+    rng = np.random.default_rng(seed)
+    H, A = (B := rng.standard_normal((30, 40))) @ B.T, rng.standard_normal((30, 2))
+    solver = BoxSolver(np.zeros(2))
+    for start, stop in pairwise([0, 14, 22, 30]):
+        solver.extend(H[:start, start:stop], H[start:stop, start:stop].copy, np.zeros(stop - start), A[start:stop], 3)
+        q, low, high = 3 * rng.standard_normal(stop), -0.1 * rng.integers(2, size=stop), np.full(stop, 0.1)
+        x = cp.Variable(stop)
+        cost = cp.quad_form(x, H[:stop, :stop]) / 2 - q @ x
+        cp.Problem(cp.Minimize(cost), [x >= low, x <= high, A[:stop].T @ x == 0]).solve(cp.CLARABEL)
+        assert solver.solve(q, low, high, np.zeros(2))[0] == pytest.approx(x.value, abs=1e-5)
+
+
+def test_the_late_steps_of_a_descent_share_a_factorisation(monkeypatch):
+    made, make = [], NewtonRounds._block_of
+    steps, step = [], NewtonRounds._step
+    monkeypatch.setattr(NewtonRounds, "_block_of", lambda *arguments: made.append(1) or make(*arguments))
+    monkeypatch.setattr(NewtonRounds, "_step", lambda *arguments: steps.append(1) or step(*arguments))
+    model = ps.MarginClassifier(ps.losses.rescaled_pinball(), C=10.0).fit(*blobs(400, d=5, shift=0.4))
+    assert model.certificate_.ok and 0 < 2 * len(made) <= len(steps)

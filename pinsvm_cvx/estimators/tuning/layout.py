@@ -55,13 +55,14 @@ def laid_out(entries: list[Entry], folds: list[Fold], m: int) -> list[Layout]:
     all_points = Points(m)
     kinds: dict[Any, dict[Any, list[Problem]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
+        all_points = Points(m) if all_points.is_full else all_points
         for part, (form, rows) in enumerate(zip(entry.forms, entry.rows, strict=True)):
             points = all_points.of(rows, folds[entry.fold].rows)
             losses = tuple((own.stop, L) for own, L in form.L.groups)
             D = None if form.D is None else dense(form.D).tobytes()
-            path = kinds[kind_of(form)][entry.fold, losses, points.tobytes(), form.y.tobytes(), D]
+            path = kinds[all_points, kind_of(form)][entry.fold, losses, points.tobytes(), form.y.tobytes(), D]
             path.append(Problem(entry, part, form, points))
     return [
-        Layout([sorted(path, key=lambda problem: problem.form.total_C) for path in paths.values()], all_points)
-        for paths in kinds.values()
+        Layout([sorted(path, key=lambda problem: problem.form.total_C) for path in paths.values()], own_points)
+        for (own_points, _), paths in kinds.items()
     ]

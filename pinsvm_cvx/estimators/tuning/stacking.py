@@ -35,6 +35,8 @@ _MOST_KEPT_ENTRIES = 4_000_000  # the same for the readings that are kept for th
 # The linear kernel, without its features. A model that needs the coordinates of w refuses it, and is fitted alone.
 _LINEAR = {"kernel": "poly", "gamma": 1.0, "degree": 1, "coef0": 0.0}
 
+Answers = dict[int, tuple["StackFit", int]]  # for each part of an entry: its stack's answers, and its number among them
+
 
 class Batch(NamedTuple):
     """The settings of a path, by their indices and as models, on folds that have the same kernel."""
@@ -115,16 +117,18 @@ class StackingSearch(Search):
     def _fit_batch(self, batch: Batch, threaded: bool) -> None:
         from pinsvm_cvx.solvers.native import stacks
 
-        model, answers = batch.models[0], defaultdict[Entry, dict[int, tuple["StackFit", int]]](dict)
-        has_short_cut = isinstance(self.score, DefaultScore) and not (self.score_training or self.verbose)
+        model = batch.models[0]
+        answers: dict[Entry, Answers] = defaultdict(dict)
+        needs_only_values = isinstance(self.score, DefaultScore) and not (self.score_training or self.verbose)
         for layout in self._laid_out(batch):
             start, space = time.perf_counter(), self._whole_space(batch.folds[0].workspace.kernel, model)
-            solved = stacks.solve(layout.stack(space.in_memory.K), model.tol, threaded=threaded, everywhere=True)  # type: ignore[attr-defined]
-            b, seconds = np.vecdot(layout.beta, solved.z) + layout.offset, (time.perf_counter() - start) / len(solved.z)
+            stack = layout.stack(space.in_memory.K)  # type: ignore[attr-defined]
+            solved = stacks.solve(stack, model.tol, threaded=threaded, everywhere=True)
+            seconds = (time.perf_counter() - start) / len(layout.problems)
             is_settled = settled(solved)
             self._check_new_readings(batch, layout, solved, is_settled)
-            is_direct = is_settled & layout.is_the_rule & has_short_cut
-            self._score_by_values(batch, layout, solved, b, is_direct, seconds)
+            is_direct = is_settled & layout.is_the_rule & needs_only_values
+            self._score_by_values(batch, layout, solved, is_direct, seconds)
             for k in np.flatnonzero(is_settled & ~is_direct).tolist():
                 entry, part = layout.problems[k][:2]
                 answers[entry][part] = solved, k
@@ -134,19 +138,17 @@ class StackingSearch(Search):
     def _check_new_readings(self, batch: Batch, layout: Layout, solved: StackFit, is_settled: Array) -> None:
         """Evaluate a declaration at its reading's first answer that is used, since a score by values does not."""
         for k, (entry, _, form, _) in enumerate(layout.problems):
-            if not entry.is_checked and layout.is_the_rule[k] and (is_settled[k] or entry.is_lent):
-                assert isinstance(entry.source, KernelFree)
-                with self._lock, stating:
-                    if not (
-                        entry.is_checked or entry.source.confirms(solved.fit(k, form), batch.folds[entry.fold].sample)
-                    ):
-                        raise Misread
-                    entry.is_checked = True
+            if entry.is_checked or not (layout.is_the_rule[k] and (is_settled[k] or entry.is_lent)):
+                continue
+            assert isinstance(entry.source, KernelFree)
+            with self._lock, stating:
+                if not entry.source.confirms(solved.fit(k, form), batch.folds[entry.fold].sample):
+                    raise Misread
+                entry.is_checked = True
 
-    def _score_by_values(
-        self, batch: Batch, layout: Layout, solved: StackFit, b: Array, chosen: Array, seconds: float
-    ) -> None:
+    def _score_by_values(self, batch: Batch, layout: Layout, solved: StackFit, chosen: Array, seconds: float) -> None:
         """The default score needs no model, since a stack has f on every row."""
+        b = np.vecdot(layout.beta, solved.z) + layout.offset
         for place in np.unique(layout.fold[chosen]):
             assert isinstance(self.score, DefaultScore) and solved.everywhere is not None
             start, fold, own = time.perf_counter(), batch.folds[place], np.flatnonzero(chosen & (layout.fold == place))
@@ -159,9 +161,7 @@ class StackingSearch(Search):
             for setting, score in zip(layout.place[own].tolist(), scores, strict=True):
                 self._outcomes[batch.path[setting], fold.number] = Outcome(score, np.nan, seconds, score_time)
 
-    def _score_by_model(
-        self, batch: Batch, entry: Entry, answers: dict[int, tuple[StackFit, int]], ridge: float, seconds: float
-    ) -> None:
+    def _score_by_model(self, batch: Batch, entry: Entry, answers: Answers, ridge: float, seconds: float) -> None:
         """Carry the answers back to the declaration, and score the model if it is still certified."""
         index, fold = batch.path[entry.place], batch.folds[entry.fold]
         fits = [solved.fit(k, entry.forms[part]) for part, (solved, k) in sorted(answers.items())]

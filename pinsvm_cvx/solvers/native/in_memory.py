@@ -2,6 +2,8 @@
 
 SMO runs in single precision for as long as it is the cheaper method, and `pivoting` then finishes exactly. Work is
 counted, in nanoseconds of a model machine, rather than timed, so that a fit is repeatable.
+
+Whenever SMO has the turn, the weight κ of the scalars' penalty is 1.
 """
 
 from typing import Any, NamedTuple
@@ -59,7 +61,8 @@ def _tidy(dual: Dual) -> None:
     A row that only seemed free would fix the intercept, where a whole interval is optimal.
     """
     y, C, s = dual.y, dual.C, dual.s
-    imbalance, roomiest, most_room, largest = -dual.cost[0] if dual.has_intercept else 0.0, 0, 0.0, 0.0
+    imbalance = -dual.cost[0] if dual.has_intercept else 0.0
+    roomiest, most_room, largest = 0, 0.0, 0.0
     for i in range(len(s)):
         largest = max(largest, abs(s[i]))
     for i in range(len(s)):
@@ -77,7 +80,7 @@ def _tidy(dual: Dual) -> None:
 
 @inner
 def _solve(potrf: Any, dual: Dual, scratch: Scratch, rough_K: Array) -> tuple[float, int]:
-    """Improve a feasible s, whose g is known. Gives the intercept and the number of rounds."""
+    """Improve a feasible s. Gives the intercept and the number of rounds."""
     m, spent, rounds = len(dual.s), 0.0, 0
     step_cost = 0.45 * (m + 150)  # of SMO: two passes over the rows, and the choice of a pair
     state, f, work = survey(dual, scratch, 1.0), scratch.change[:m], scratch.work[: 5 * (m + 1)]
