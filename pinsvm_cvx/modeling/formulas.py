@@ -7,13 +7,17 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from math import inf, sqrt
 
+import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from pinsvm_cvx.losses.atom import LossAtom
 from pinsvm_cvx.losses.convex.conic import Conic
+from pinsvm_cvx.losses.convex.tracing import node_of
 from pinsvm_cvx.losses.function import EPS, Array, Piece
 from pinsvm_cvx.losses.loss import Loss
 from pinsvm_cvx.losses.trees.expression import Node, U, affine, linear, summands
+from pinsvm_cvx.losses.trees.levels import sublevel_sets
 from pinsvm_cvx.modeling.affine import (
     Affine,
     Numbers,
@@ -74,6 +78,16 @@ class Formula:
             _, weight = next(numbers), next(numbers)
             terms.append((weight, call.make(tuple(arg.tree(numbers) for arg in call.args))))
         return linear(terms, constant)
+
+
+def tree_of(atom: cp.Expression, args: tuple[Node, ...]) -> Node:
+    """An elementwise atom, applied to these trees."""
+    if isinstance(atom, LossAtom):
+        return Node("call", args, atom.loss.function)
+    try:
+        return node_of(atom, args)
+    except ValueError:  # an atom that no loss may hold
+        raise Unreadable from None
 
 
 def in_one_variable(formulas: Sequence[Formula]) -> list[tuple[Array | None, Affine, tuple[Node, ...]]]:
@@ -208,12 +222,15 @@ def indicator(low: float, high: float) -> Loss:
 
 @lru_cache(maxsize=512)
 def at_most_zero(tree: Node) -> Loss:
-    """The indicator of the u at which a piecewise quadratic tree is not positive."""
+    """The indicator of the u at which a tree is not positive, if they are an interval."""
     loss = loss_of(tree)
-    if not (loss.is_convex and (pieces := loss.require_convex().pieces())):
-        raise Unreadable
-    if not (ends := [end for piece in pieces for end in _where_not_positive(piece)]):
-        raise Unreadable  # no u will do, which a solver will report
+    if loss.is_convex and (pieces := loss.require_convex().pieces()):
+        ends = [end for piece in pieces for end in _where_not_positive(piece)]
+    else:
+        found = sublevel_sets(loss.function.curve, (0.0,))
+        ends = [end.item() for end in found] if found and found[0] <= found[1] else []
+    if not ends:
+        raise Unreadable  # the cones then find that no u will do, or convex steps choose among the intervals
     return indicator(min(ends), max(ends))
 
 

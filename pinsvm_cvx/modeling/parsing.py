@@ -7,12 +7,9 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 
-from pinsvm_cvx.losses.atom import LossAtom
-from pinsvm_cvx.losses.convex.tracing import node_of
-from pinsvm_cvx.losses.trees.expression import Node
 from pinsvm_cvx.modeling.affine import Affine, Numbers, Selection, Unknown, Unreadable
 from pinsvm_cvx.modeling.expressions import constant
-from pinsvm_cvx.modeling.formulas import MOST_KINDS, Call, Formula
+from pinsvm_cvx.modeling.formulas import MOST_KINDS, Call, Formula, tree_of
 from pinsvm_cvx.modeling.functions import Function
 from pinsvm_cvx.modeling.linear_atoms import broadcast, linear_maps, reduced_entries
 from pinsvm_cvx.modeling.statement import Part
@@ -86,7 +83,7 @@ class Parser:
             args = [self.formula(atom.args[0]).rows(entries) for entries in reduced_entries(atom).T]
         else:
             raise Unreadable
-        return Formula(Affine(n, {}), [(1.0, Call(partial(_tree, atom), args))])
+        return Formula(Affine(n, {}), [(1.0, Call(partial(tree_of, atom), args))])
 
     @staticmethod
     def _mapped(formula: Formula, A: object) -> Formula:
@@ -104,15 +101,6 @@ class Parser:
         if not f.has_intercept:
             return values
         return values + self.itself(self.unknowns[f.b.id]).mapped(Selection((n, 1)))
-
-
-def _tree(atom: cp.Expression, args: tuple[Node, ...]) -> Node:
-    if isinstance(atom, LossAtom):
-        return Node("call", args, atom.loss.function)
-    try:
-        return node_of(atom, args)
-    except ValueError:  # an atom that no loss may hold
-        raise Unreadable from None
 
 
 def other_attributes(variable: cp.Variable) -> list[str]:

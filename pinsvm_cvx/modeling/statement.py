@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf, isnan
 from typing import Any
 
@@ -16,6 +16,7 @@ from pinsvm_cvx.modeling.expressions import Evaluator, Node, constant, described
 from pinsvm_cvx.modeling.functions import Function, Functions
 from pinsvm_cvx.modeling.norms import misuse
 from pinsvm_cvx.modeling.sample import Sample
+from pinsvm_cvx.modeling.sublevels import on_arguments
 from pinsvm_cvx.reporting.errors import DeclarationError
 from pinsvm_cvx.runtime.arrays import dense
 from pinsvm_cvx.runtime.caching import cached_property
@@ -40,6 +41,11 @@ class Part:
     @property
     def name(self) -> str:
         return ", ".join(function.name for function in self.functions) or self.variables[0].name()
+
+    def with_bounds_on_arguments(self) -> Part:
+        constraints = on_arguments(self.constraints)
+        is_same = all(new is old for (_, new), (_, old) in zip(constraints, self.constraints, strict=True))
+        return self if is_same else replace(self, constraints=constraints)
 
 
 class Statement:
@@ -214,6 +220,10 @@ class Statement:
             raise DeclarationError(f"The rule of {self.name} uses {unsolved[0]}, which its problem does not solve for.")
 
     def parts(self) -> list[Part]:
+        """The parts as they are solved, with each bound on a loss restated as one on its argument."""
+        return [part.with_bounds_on_arguments() for part in self.declared_parts()]
+
+    def declared_parts(self) -> list[Part]:
         """The smallest problems that share no variable."""
         whole = self.whole
         if len(whole.functions) < 2:

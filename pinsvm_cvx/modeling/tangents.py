@@ -32,8 +32,13 @@ class TangentBound:
         """u, at the values that the declared variables hold."""
         return np.clip(np.reshape(Evaluator()(self.node.args[0]), self.node.shape), *self.node.loss.domain)
 
+    def size(self) -> float:
+        """The loss's mean size at that u."""
+        loss = self.node.loss
+        return float(np.abs(loss(self.argument())).mean() + _FLOOR_SHARE * loss.function.curve.scale)
+
     def excess(self) -> float:
         """How far the bound lies above the loss at that u, relative to the loss's size."""
-        u, H, loss = self.argument(), self.parts.subtracted, self.node.loss
+        u, H = self.argument(), self.parts.subtracted
         above = H(u) - H(self.anchor) - self.slopes * (u - self.anchor)
-        return max(0.0, float(np.mean(above) / (np.abs(loss(u)).mean() + _FLOOR_SHARE * loss.function.curve.scale)))
+        return max(0.0, float(np.mean(above)) / self.size())

@@ -12,12 +12,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pinsvm_cvx.certificates.certificate import Certificate
+from pinsvm_cvx.duality.conic import ConicProblem
 from pinsvm_cvx.kernels import LinearSpace
 from pinsvm_cvx.losses.function import Array
 from pinsvm_cvx.losses.polyline import polyline_of
 from pinsvm_cvx.modeling.form import Form
+from pinsvm_cvx.modeling.relaxation import relaxed
 from pinsvm_cvx.modeling.solution import Solution
-from pinsvm_cvx.reporting.errors import NoSolution
+from pinsvm_cvx.reporting.errors import NoSolution, SolverFailure
 from pinsvm_cvx.solvers import rays
 from pinsvm_cvx.solvers.result import Fit, Options, Problem, why_not_native
 from pinsvm_cvx.solvers.starts import lower_start
@@ -29,30 +31,68 @@ _LOOSEST = 1e-2  # the tolerance of a first step that others are sure to follow
 _BEFORE_NEWTON = 0.1  # the same if Newton's steps follow, for which it need only choose the valley
 _GAP_SHARE = 0.03  # a later step is solved to this share of the gap that is left, so that its error hides no descent
 _TIGHTEST = 1e-3  # times tol. A step that still rises is no step.
+_NO_VIOLATION = 1e-8  # a mean slack, as a share of its loss's scale, that a solver cannot tell from zero
+_CLEAR_VIOLATION = 100  # times tol and the losses' size. A smaller least violation may be the descent's own error.
+_RUNAWAY = 10  # where a loss falls without limit, the model's ray is tested each time that u has grown by this factor
 
 
 def solve(problem: Problem, options: Options, convex: ConvexSolver) -> Fit:
     """A stationary point, unless the objective is found to have no lower bound."""
-    if not (isinstance(problem, Form) and (ends := rays.falling_ends(problem))):
+    if not isinstance(problem, Form):
+        return _with_cones(problem, options, convex)
+    if not (ends := rays.falling_ends(problem)):
         return _from_two_starts(problem, options, convex)
     for z in np.eye(len(problem.c)):
         rays.check_ray(problem, Solution(None, z, np.zeros(len(problem.y))))
-    fit = _from_two_starts(problem, options, convex)
+    with np.errstate(all="ignore"):  # a step may run away until it overflows
+        fit = _from_two_starts(problem, options, convex, may_fall=True)
     rays.check_ray(problem, fit.solution)
     remark = f"The loss falls without limit as u → {' or '.join(ends)}, so the objective may have no minimum."
     return replace(fit, certificate=replace(fit.certificate, remarks=(*fit.certificate.remarks, remark)))
 
 
-def _from_two_starts(problem: Problem, options: Options, convex: ConvexSolver) -> Fit:
+def _with_cones(problem: ConicProblem, options: Options, convex: ConvexSolver) -> Fit:
+    """Descend from the tangents at u = 0, or else from a feasible point.
+
+    A convex bound in a constraint cuts off points that meet it, and may cut off all. A first descent then minimises
+    the constraints' violation. The bounds that touch the losses at its end do not cut off that point.
+    """
+    try:
+        return Descent(problem, options, convex).run(np.zeros(len(problem.anchor)))
+    except (NoSolution, SolverFailure):
+        if not (relaxation := relaxed(problem.part)):
+            raise
+    options.say("looking for a feasible point")
+    search = ConicProblem(relaxation)
+    nearest = Descent(search, options, convex, goal=_NO_VIOLATION).run(np.zeros(len(search.anchor)))
+    assert nearest.solution.anchor is not None
+    search.at(nearest.solution.anchor).assign(nearest.solution)
+    least = nearest.certificate
+    size = max(1.0, *(bound.size() / bound.node.loss.function.curve.scale for bound in search.explicit.bounds))
+    if least.ok and not least.is_local and least.primal > _CLEAR_VIOLATION * options.tol * size:
+        raise NoSolution("is infeasible: no function meets all its constraints on these rows.")
+    try:
+        fit = Descent(problem, options, convex).run(_arguments(problem))
+    except (NoSolution, SolverFailure):
+        if least.primal <= _NO_VIOLATION:
+            raise
+        raise NoSolution(
+            "could not be fitted: no function was found that meets all its constraints on these rows. There may be "
+            "one, since the search for it is local. Loosen the bound on the loss."
+        ) from None
+    return replace(fit, n_iter=nearest.n_iter + fit.n_iter)
+
+
+def _from_two_starts(problem: Form, options: Options, convex: ConvexSolver, may_fall: bool = False) -> Fit:
     """Descend from the tangents at u = 0, and again from a second start if that is already lower than the result."""
-    descent = Descent(problem, options, convex)
-    fit = descent.run(np.zeros(len(problem.y) if isinstance(problem, Form) else len(problem.anchor)))
+    descent = Descent(problem, options, convex, may_fall)
+    fit = descent.run(np.zeros(len(problem.y)))
     # With a kernel and a piecewise linear H, L-BFGS seldom ends lower, and takes many times as long as the descent.
-    if not isinstance(problem, Form) or (descent.ends and not isinstance(problem.space, LinearSpace)):
+    if descent.ends and not isinstance(problem.space, LinearSpace):
         return fit
     if (u := lower_start(problem, fit.certificate.primal, options.tol)) is not None:
         options.say("a second start is lower")
-        other = Descent(problem, options, convex, is_near=True).run(u)
+        other = Descent(problem, options, convex, may_fall, is_near=True).run(u)
         is_lower = np.sign(problem.scale) * (other.certificate.primal - fit.certificate.primal) < 0
         if (other.certificate.ok, is_lower) > (fit.certificate.ok, False):
             return replace(other, n_iter=fit.n_iter + other.n_iter)
@@ -66,7 +106,9 @@ class Descent:
     problem: Problem
     options: Options
     convex: ConvexSolver
+    may_fall: bool = False  # whether a loss falls without limit
     is_near: bool = False  # whether the first anchor is almost stationary, so that a rough step would lose ground
+    goal: float = -np.inf  # an objective that is low enough to stop at
     last: Fit | None = None
     objectives: list[float] = field(default_factory=list)
     steps: list[Certificate] = field(default_factory=list)
@@ -75,6 +117,7 @@ class Descent:
     def __post_init__(self) -> None:
         problem = self.problem
         self.sense = np.sign(problem.scale) if isinstance(problem, Form) else problem.sense
+        self._tested_size = 0.0  # of u, where a ray was last tested
         self.is_native = self.options.may_be_native and not why_not_native(problem)
         # The tangents of a piecewise linear H are finitely many, so its steps end by themselves.
         self.ends = isinstance(problem, Form) and all(
@@ -88,13 +131,19 @@ class Descent:
         step, u, streak, has_newton = None, anchor, 0, self._is_smooth()
         accuracy = _BEFORE_NEWTON if has_newton and accuracy > tol else accuracy
         for _ in range(_MOST_STEPS):
-            step = self._convex_step(anchor, accuracy, step)
+            try:
+                step = self._convex_step(anchor, accuracy, step)
+            except (NoSolution, SolverFailure):
+                if not streak:
+                    raise
+                anchor, streak = u, 0  # bounds that touch ahead of the last point may cut off every point
+                continue
             fit, reached = self._judged(step)
             is_solved = step.certificate.ok
-            if not is_solved and self.steps:
+            if not is_solved and self.steps and not streak:
                 break
-            if self._keep(fit, step, is_final=fit.certificate.ok and not streak):
-                if fit.certificate.ok or not is_solved:
+            if (is_solved or not self.steps) and self._keep(fit, step, is_final=fit.certificate.ok and not streak):
+                if fit.certificate.ok or not is_solved or fit.certificate.primal <= self.goal:
                     break
                 if has_newton and (found := self._newton(fit)):
                     fit, reached, u = found, found.certificate.u, found.certificate.u
@@ -128,12 +177,10 @@ class Descent:
             fit = self.convex(
                 _majorised(problem, anchor), replace(self.options, tol=accuracy, keeps_factors=True), last
             )
-        except NoSolution as error:
+        except NoSolution:
             if isinstance(problem, Form) and problem.is_feasible_at_zero:
                 raise NoSolution(rays.UNBOUNDED) from None
-            if isinstance(problem, Form):
-                raise
-            raise NoSolution(f"{error} This was found with a convex bound in the place of its loss.") from None
+            raise
         self.n_iter += fit.n_iter
         if accuracy < self.options.tol:  # the extra digits were a wish, and not a condition
             fit = replace(fit, certificate=replace(fit.certificate, tol=self.options.tol))
@@ -147,11 +194,18 @@ class Descent:
             g = problem.y * (problem.e - step.certificate.u) - problem.shifts(solution.z)
             judged = Fit.of(problem, solution, self.options.tol, values=g)
             u = np.clip(judged.certificate.u, *problem.L.domain)
+            self._check_runaway(judged)
         else:
             judged = Fit.of(problem, solution, self.options.tol)
-            u = np.concatenate([bound.argument().ravel() for bound in problem.explicit.bounds])
+            u = _arguments(problem)
         certificate = replace(judged.certificate, polish=step.certificate.polish)
         return replace(step, certificate=certificate, factors=None), u
+
+    def _check_runaway(self, fit: Fit) -> None:
+        if self.may_fall and (size := np.abs(fit.certificate.u).max()) > _RUNAWAY * self._tested_size:
+            assert isinstance(self.problem, Form)
+            self._tested_size = size
+            rays.check_ray(self.problem, fit.solution)
 
     def _keep(self, fit: Fit, step: Fit, is_final: bool) -> bool:
         """Add a point if it is lower. A stationary one takes the place of those that are lower by less than tol."""
@@ -172,6 +226,7 @@ class Descent:
         assert isinstance(self.problem, Form)
         fit = native.descend(self.problem, self.options, start)
         self.n_iter += fit.n_iter
+        self._check_runaway(fit)
         fit = replace(fit, solver=start.solver, form=start.form)
         is_near = fit.certificate.worst <= _LOOSEST
         step = replace(
@@ -183,6 +238,11 @@ class Descent:
         assert self.last
         certificate = replace(self.last.certificate, steps=tuple(self.steps), descent=tuple(self.objectives))
         return replace(self.last, certificate=certificate, n_iter=self.n_iter)
+
+
+def _arguments(problem: ConicProblem) -> Array:
+    """The u of the losses that need convex steps, at the values that the declared variables hold."""
+    return np.concatenate([bound.argument().ravel() for bound in problem.explicit.bounds])
 
 
 def _majorised(problem: Problem, anchor: Array) -> Problem:

@@ -35,6 +35,8 @@ def check_ray(problem: Form, direction: Solution) -> None:
     """Refuse a problem whose objective falls without limit along the line through this w and z. No w stands for 0."""
     w, z = direction.w, direction.z
     assert z is not None
+    length = max(np.abs(z).max(initial=0), 0.0 if w is None else np.abs(w).max(initial=0)) or 1.0
+    w, z = None if w is None else w / length, z / length  # a descent that runs away ends near overflow
     g = np.zeros(len(problem.y)) if w is None else problem.space.values(w)
     w_squared = 0.0 if w is None else problem.space.inner(w, w, g)
     for t in (-_DISTANCES, _DISTANCES):

@@ -150,3 +150,39 @@ def test_an_objective_without_a_lower_bound_is_refused(text, kernel):
 def test_a_loss_without_a_lower_bound_is_remarked_on():
     certificate = ps.MarginClassifier(formula("pos(u)^2 - 0.1*pos(-u)^1.5"), kernel="linear").fit(X, y).certificate_
     assert certificate.ok and "falls without limit as u → −∞" in str(certificate)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("text", ["-u^2", "pos(u) - 0.2*u^2"])
+def test_a_descent_that_runs_away_is_refused_without_warnings(text, kernel, recwarn):
+    gram = X @ X.T if kernel == "linear" else rbf_kernel(X, gamma=0.5)
+    assert 0.2 * np.linalg.eigvalsh(gram)[-1] > 0.5  # along that eigenvector the loss outweighs ½‖w‖²
+    with pytest.raises(ValueError, match="is unbounded"):
+        ps.MarginClassifier(formula(text), kernel=kernel, gamma=0.5, fit_intercept=False).fit(X, y)
+    assert not recwarn
+
+
+@ps.classifier
+def Budget(H, X, y, loss=None, B=1.0):
+    f = H.function("f")
+    return cp.Problem(cp.Minimize(cp.sum_squares(f.w) / 2), [cp.mean(loss(1 - cp.multiply(y, f(X)))) <= B]), f
+
+
+@pytest.mark.parametrize(
+    ("text", "refusal"), [("u*atan(u)", "is infeasible"), ("log(1 + u^2)", "no function was found")]
+)
+def test_a_budget_is_met_although_its_first_convex_bound_cannot_be(text, refusal):
+    loss = formula(text)
+
+    def mean_loss(v):
+        return loss(1 - y * (X @ v[:2] + v[2])).mean()
+
+    least = optimize.minimize(mean_loss, np.zeros(3))
+    B = 1.01 * least.fun
+    within = {"type": "ineq", "fun": lambda v: B - mean_loss(v)}
+    best = optimize.minimize(lambda v: v[:2] @ v[:2] / 2, least.x, constraints=within, tol=1e-12)
+    model = Budget(loss=loss, B=B, kernel="linear").fit(X, y)
+    assert model.certificate_.ok and model.certificate_.primal == pytest.approx(best.fun, rel=1e-4)
+    assert mean_loss(np.r_[model.coef_[0], model.intercept_]) <= B * (1 + 1e-6)
+    with pytest.raises(ValueError, match=refusal):
+        model.set_params(B=0.9 * least.fun).fit(X, y)

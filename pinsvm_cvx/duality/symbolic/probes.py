@@ -146,7 +146,7 @@ class Probe:
         whole, done = self.statement.whole, dict[int, Node]()
         self._declared = whole.terms  # `done` goes by the identities of these nodes
         whole.terms = [(weight, rewritten(term, _solvable, done)) for weight, term in whole.terms]
-        self.parts, self.log = self.statement.parts(), list(log)
+        self.parts, self.log = self.statement.declared_parts(), list(log)
 
     def nodes(self) -> Iterator[Node]:
         whole = self.statement.whole
