@@ -176,7 +176,7 @@ def test_the_command_writes_a_section(tmp_path, monkeypatch):
 @needs_latex
 def test_the_example_writes_a_section_that_fits(shared_data, tmp_path, monkeypatch):
     """On few training rows, to be quick."""
-    script = Path(__file__).parents[2] / "examples" / "results_section.py"
+    script = Path(__file__).parents[3] / "examples" / "results_section.py"
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PINSVM_DATA_DIR", str(shared_data / "uci"))
     real = partial(ps.compare, max_train=60, n_jobs=1)
