@@ -7,12 +7,23 @@ from pinsvm_cvx.kernels.functions import LARGEST_EXPONENT, Kernel, Matrix, squar
 from pinsvm_cvx.kernels.spaces import KernelSpace
 from pinsvm_cvx.losses.function import Array
 
+# Dense rows are evaluated faster, but every row that they are evaluated against is then made dense too.
+_ENTRIES_PER_SPARSE_TERM = 40  # dense entries that cost about as much as one nonzero or one sparse kernel value
+_FEW_ENTRIES = 100_000  # of X, at which the overhead of sparse products outweighs what they save
+_FEW_FEATURES = 256  # a row of these costs next to nothing to make dense
+
+
+def _is_faster_dense(X: Matrix) -> bool:
+    m, d = X.shape
+    is_narrow = d <= max(_FEW_FEATURES, _ENTRIES_PER_SPARSE_TERM * m)
+    return m * d <= _ENTRIES_PER_SPARSE_TERM * X.nnz or (is_narrow and m * d <= _FEW_ENTRIES)
+
 
 def kernel_space(kernel: Kernel, X: Matrix, compiled: bool = True) -> KernelSpace:
     """The fastest space that evaluates this kernel on X to full precision."""
     if callable(kernel.name):
         return KernelSpace(kernel, X)
-    if sparse.issparse(X) and X.shape[0] * X.shape[1] <= max(40 * X.nnz, 100_000):
+    if sparse.issparse(X) and _is_faster_dense(X):
         X = X.toarray()
     if sparse.issparse(X) or not compiled:
         return KernelSpace(kernel, X)

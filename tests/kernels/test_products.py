@@ -1,7 +1,10 @@
 """The shortcuts in a product with K, held to scikit-learn's kernel matrices."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from pinsvm_cvx.kernels import GramSpace, Kernel, tiles
@@ -33,3 +36,16 @@ def test_updated_values_stay_exact_and_read_only_the_changed_rows(monkeypatch):
         assert np.abs(values - K @ w).max() <= 1e-14 * np.abs(w).sum()
         values[:] = 0  # as the certificate does
     assert read.count(10) > 30
+
+
+@pytest.mark.parametrize("m", [1, 4])
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_few_wide_rows_leave_the_support_vectors_sparse(m, compiled):
+    vectors = sparse.random_array((200, 20_000), density=1e-3, format="csr", rng=0)
+    space, c = kernel_space(Kernel("rbf", 0.1), vectors[:m], compiled), np.arange(200.0)
+    tracemalloc.start()
+    found = space.against(vectors, c)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * np.prod(vectors.shape) / 10
+    np.testing.assert_allclose(found, pairwise_kernels(vectors[:m], vectors, metric="rbf", gamma=0.1) @ c)
