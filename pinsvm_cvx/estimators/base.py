@@ -204,7 +204,7 @@ class Model(BaseEstimator):
         if rows.data:
             will_be_split = not rows.weight.all() or (self._is_pairwise and len(rows.classes) > 2)
             if self.per_row or will_be_split:
-                rows.per_row = data_by_row(self, X, y, rows.data)
+                rows.per_row = data_by_row([self], X, y, rows.data)
         return self._on(training.of_positive_weight(rows, precomputed), kernel)
 
     def _check_declared(self, sample_weight: Any, data: dict[str, Any]) -> None:

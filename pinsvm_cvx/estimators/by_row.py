@@ -19,14 +19,17 @@ if TYPE_CHECKING:
     from pinsvm_cvx.estimators.base import Model
 
 
-def data_by_row(model: Model, X: Matrix, y: Array | None, data: dict[str, Any]) -> tuple[str, ...]:
-    """The names of the data that have an entry for each row of X."""
+def data_by_row(models: list[Model], X: Matrix, y: Array | None, data: dict[str, Any]) -> tuple[str, ...]:
+    """The names of the data that have an entry for each row of X.
+
+    The models are the settings of one declaration that will be fitted. Some of them may not read all the data.
+    """
     if not data:
         return ()
-    as_long = as_long_as(X, data)
+    model, as_long = models[0], as_long_as(X, data)
     rows = replace(model._rows(X, y, None), data=data, per_row=as_long)
     for name in data.keys() - as_long:
-        if _numbers_rows(model, rows, name):
+        if any(_numbers_rows(one, rows, name) for one in models):
             raise DeclarationError(
                 f"{name} holds numbers of rows, which change when rows of weight zero are dropped, and in folds "
                 "and pairs of classes. Give a mask with an entry for each row instead."
@@ -37,7 +40,7 @@ def data_by_row(model: Model, X: Matrix, y: Array | None, data: dict[str, Any]) 
             raise ValueError(f"{wrong[0]} must have an entry for each of the {X.shape[0]} rows of X.")
         return per_row
     for name in as_long:  # it may be as long as X by chance, as unlabelled rows can be
-        if _runs_with_all_of(model, rows, name):
+        if all(_runs_with_all_of(one, rows, name) for one in models):
             raise DeclarationError(
                 f"{name} is as long as X, and {model.declared.name} runs whether or not it is split with the rows "
                 f"of X. Say which in the decorator: per_row=[{name!r}] if it has an entry for each row, "
@@ -69,9 +72,9 @@ def _numbers_rows(model: Model, rows: Rows, name: str) -> bool:
 
 
 def _runs(model: Model, rows: Rows) -> bool:
-    workspace = model._on(rows, None)
     try:
+        workspace = model._on(rows, None)
         model.declared.state(workspace.sample(workspace.pairs[0]), model.setting().unbounded.parameters)
-    except (ValueError, IndexError):
+    except Exception:  # a declaration may raise anything, and a fault of the setting itself shows in its fit
         return False
     return True

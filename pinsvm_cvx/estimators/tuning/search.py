@@ -128,10 +128,10 @@ class MarginClassifierCV(GridSearchCV):
         elif is_as_declared(template) and isinstance(template, Regressor) and self.scoring in (None, "r2"):
             score = RSquared(y_checked, to_score.get("sample_weight"))
         declared = {name: value for name, value in to_fit.items() if name in template.declared.data}
-        per_row = (
-            *as_long(to_fit, m).keys() - declared.keys(),
-            *data_by_row(template, X_checked, y_checked, declared),
-        )
+        per_row = tuple(as_long(to_fit, m).keys() - declared.keys())
+        if declared:
+            models = [configured(template, setting) for setting in settings]
+            per_row += data_by_row(models, X_checked, y_checked, declared)
         # A scorer of the user's own may read values_ or multipliers_, which a fit from a shared reading lacks.
         shares_readings = not callable(self.scoring)
         search = StackingSearch(
