@@ -95,9 +95,10 @@ class Rules:
 
 def _function(single: Single, sample: Sample) -> Fitted:
     """A pair's plain solution as a rule, for a model whose other pairs need theirs."""
+    factor = 0.0 if single.is_flat else 1.0
     if single.w is not None:
-        return Fitted(sample.kernel, None, None, single.w, single.b)
-    support = np.flatnonzero(single.c)
+        return Fitted(sample.kernel, None, None, factor * single.w, single.b)
+    support = np.flatnonzero(factor * single.c)
     vectors = support if sample.kernel.name == "precomputed" else sample.X[support].copy()
     return Fitted(sample.kernel, None, vectors, single.c[support], single.b)
 

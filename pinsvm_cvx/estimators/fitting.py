@@ -17,9 +17,10 @@ from pinsvm_cvx.certificates.declared import confirmed, evaluated
 from pinsvm_cvx.certificates.short import objective_at
 from pinsvm_cvx.duality import short
 from pinsvm_cvx.duality.conic import ConicProblem
+from pinsvm_cvx.estimators.boundary import boundary_error
 from pinsvm_cvx.estimators.hand_dual import HandDual
 from pinsvm_cvx.estimators.learned import ConstraintMultipliers, Learned, Single
-from pinsvm_cvx.estimators.remarks import is_flat, is_round_off, remarks_on, ridge_remarks, rule_remarks
+from pinsvm_cvx.estimators.remarks import constant_level, is_round_off, remarks_on, ridge_remarks, rule_remarks
 from pinsvm_cvx.estimators.rowwise import Rowwise, SharedReadings
 from pinsvm_cvx.estimators.setting import Setting, stating
 from pinsvm_cvx.losses.function import Array
@@ -123,13 +124,12 @@ class Stated:
         multipliers.insert(0, {names[f]: lam if self.plain else sample.signs * c for f, c in coefficients.items()})
 
         single = _single(rule, solved, coefficients, abs(getattr(self.problems[0], "scale", 1.0)))
-        if single and len(self.problems) == 1 and isinstance(form := self.problems[0], Form):
-            level = float(solved[rule][2].mean())  # far from the origin, b alone would hold the error of w·x
-            if is_flat(fits[0].certificate, form.radius, form.scale, level, sample.unit):
-                single = replace(single, b=level, is_flat=True)
+        levels = self._constant_levels(fits, solved, coefficients)
+        if single and levels.get(rule) == 0:  # at any other level, the error of w changes no sign
+            single = replace(single, b=0.0, is_flat=True)
+        is_detector = sample.y is None
         for f, (w, b, _) in solved.items():  # a plain model's estimator holds its function, in SVC's attributes
-            f.fitted = None if single and self.plain else f.basis.fitted(w, b)
-        functions = {f.name: None if single and f is rule else f.fitted for f in solved}
+            f.fitted = None if single and self.plain and not is_detector else f.basis.fitted(w, b)
         ridge = max((f.basis.space.ridge for f in solved), default=0.0)
         remarks = [*statement.H.notes, *ridge_remarks(ridge)]
         if self.plain:
@@ -138,12 +138,22 @@ class Stated:
         on_rows = np.full(sample.m, single.b) if single and single.is_flat else on_rows
         if not (self.plain and single):
             remarks += self._tried(predicted(rule, self._some_rows()) if on_rows is None else on_rows)
+        for f, level in levels.items():  # only now, so that an expansion keeps the norm that a rule may divide by
+            if f.fitted:
+                f.fitted = f.basis.fitted(np.zeros_like(solved[f][0]), level)
+            if not any(remark.startswith("The model is constant") for remark in remarks):
+                remarks.append(f"{f.name} is constant: its w is zero to within the fit's error.")
+        functions = {f.name: None if single and f is rule else f.fitted for f in solved}
         first = fits[0].certificate
         first = replace(first, remarks=(*first.remarks, *remarks), rows=sample.rows if self.plain else None)
         certificate = self._combined([first, *(fit.certificate for fit in fits[1:])])
         if by_hand and certificate.ok:
             found = by_hand.discrepancies(certificate, self.setting.options, lambda c: self._beside(solved, c))
             certificate = certificate.failing(*found)
+
+        error = 0.0
+        if is_detector and certificate.ok:
+            error = boundary_error(statement, self.readings, fits, solved, levels)
 
         variables = [*statement.whole.variables, *(f.b for f in solved if f.has_intercept)]
         values = {v.name(): _plain(v.value) for v in variables + [f.w for f in solved if f.is_explicit] if _is_named(v)}
@@ -161,7 +171,20 @@ class Stated:
             functions,
             values,
             multipliers,
+            error,
         )
+
+    def _constant_levels(
+        self, fits: list[Fit], solved: Solved, coefficients: dict[Function, Array]
+    ) -> dict[Function, float]:
+        """The one value of each function whose w is only the fit's error, which must not pass for a direction."""
+        levels = {}
+        for part, reading, fit in zip(self.parts, self.readings, fits, strict=True):
+            form, is_alone = reading.form if reading else None, len(part.functions) == 1
+            for f in part.functions:
+                if f in solved and f.calls:
+                    levels[f] = constant_level(f, solved[f][2], coefficients.get(f), form, fit.certificate, is_alone)
+        return {f: level for f, level in levels.items() if level is not None}
 
     def _combined(self, certificates: list[Any]) -> Any:
         names = [part.name for part in self.parts]
@@ -266,6 +289,9 @@ def _by_shared_reading(setting: Setting, sample: Sample, rowwise: Rowwise, start
     fit = solvers.solve(form, setting.options, start)
     learned = rowwise.learned(setting.parameters, fit, form.y, sample.rows, form.radius, form.space.ridge)
     if sample.kernel.name == "linear":
-        w, b = fit.solution.w, fit.intercept
-        learned.single = replace(learned.single, b=b if centre is None else b - float(centre @ w), w=w)  # type: ignore[type-var]
+        single, w = learned.single, fit.solution.w
+        assert single is not None
+        single.w = w
+        if centre is not None and not single.is_flat:
+            single.b -= float(centre @ w)
     return learned

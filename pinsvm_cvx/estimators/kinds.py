@@ -15,16 +15,11 @@ from pinsvm_cvx.certificates.certificate import Certificate
 from pinsvm_cvx.estimators import training
 from pinsvm_cvx.estimators.base import Model
 from pinsvm_cvx.estimators.fits import Fits
-from pinsvm_cvx.estimators.learned import Learned, on_kinks
 from pinsvm_cvx.estimators.setting import Setting
 from pinsvm_cvx.estimators.voting import one_against_rest, votes
 from pinsvm_cvx.estimators.workspace import Workspace
 from pinsvm_cvx.kernels.functions import Matrix
 from pinsvm_cvx.losses.function import Array
-from pinsvm_cvx.modeling.statement import predicted
-
-_ROUND_OFF = 1e-12  # of a rule's value, relative to its terms
-_SAME_VALUE = 1e-9  # two ways to compute one value agree to this, relative to its terms
 
 # With k classes a row has k(k − 1)/2 values, so rows are predicted in blocks.
 _MOST_ROWS = 1024  # in a block, whose kernel values against a batch of support vectors then take 2 MB
@@ -141,7 +136,7 @@ class Detector(OutlierMixin, Model):
 
     def store(self, workspace: Workspace, fits: Fits, shape: tuple[int, int]) -> None:
         super().store(workspace, fits, shape)
-        self.offset_ = -_boundary_error(fits.first, workspace.rows.X)
+        self.offset_ = -fits.first.boundary_error
 
     def decision_function(self, X: Any) -> Array:
         """`score_samples` less `offset_`, which is negative for an outlier.
@@ -172,22 +167,3 @@ class Detector(OutlierMixin, Model):
             The rows to evaluate. With a precomputed kernel, their kernel values against the training rows.
         """
         return np.where(self.decision_function(X) >= 0, 1, -1)
-
-
-def _boundary_error(learned: Learned, X: Matrix) -> float:
-    """How far below 0 the fit's error puts the rows that its multipliers place on the boundary.
-
-    That is known where the rule is −u on the training rows, as in the one-class SVM. Elsewhere it is taken as 0.
-    """
-    fit = learned.fits[0]
-    u = fit.certificate.u
-    if not learned.certificate.ok or u is None or len(u) != X.shape[0]:
-        return 0.0
-    rows = np.flatnonzero(on_kinks(fit.certificate) == 0)
-    if not len(rows):
-        return 0.0
-    values = learned.on_rows()[rows] if learned.single else predicted(learned.rule, X[rows]).ravel()
-    size = float(np.abs(np.r_[u, fit.solution.z]).max())
-    if not np.allclose(values, -u[rows], rtol=0, atol=_SAME_VALUE * size):
-        return 0.0
-    return max(0.0, -float(values.min())) + _ROUND_OFF * size

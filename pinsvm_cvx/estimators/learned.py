@@ -21,7 +21,7 @@ from pinsvm_cvx.solvers import Fit
 class Single:
     """A rule that is one function of the training rows, as an SVC's is: Σ c_i K(x_i, x) + b, or else w·x + b.
 
-    If `is_flat`, it predicts with b alone.
+    If `is_flat`, it is zero everywhere: b is 0, and c and w are only the fit's error.
     """
 
     c: Array
@@ -72,6 +72,8 @@ class Learned:
         Whether the rule is one function with a loss of 1 − y·f, so that its margins are at f = ±1.
     multipliers
         Dicts of multipliers by name, or functions that give such a dict.
+    boundary_error
+        For a detector, how far below 0 the fit's error puts its rule on the rows of its boundary.
     """
 
     fits: list[Fit]
@@ -87,3 +89,4 @@ class Learned:
     functions: dict[str, Fitted | None] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
     multipliers: list[Any] = field(default_factory=list)
+    boundary_error: float = 0.0

@@ -120,6 +120,7 @@ class Rowwise:
             *ridge_remarks(ridge),
             *remarks_on(self.form, certificate, radius),
         )
+        flat = is_flat(self.form, certificate, radius, float(np.mean(y * (1 - certificate.u))))
         return Learned(
             [fit],
             replace(certificate, remarks=remarks, rows=rows),
@@ -127,9 +128,7 @@ class Rowwise:
             lambda: y * (1 - certificate.u),
             ridge,
             self.loss,
-            Single(
-                y * fit.solution.lam, fit.intercept, None, is_flat(certificate, radius, self.form.scale, fit.intercept)
-            ),
+            Single(y * fit.solution.lam, 0.0 if flat else fit.intercept, None, flat),
             is_plain=True,
             has_unit_margin=True,
         )
