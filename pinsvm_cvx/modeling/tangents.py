@@ -25,7 +25,9 @@ class TangentBound:
         self.slopes = np.clip(0.0, *self.parts.subtracted.subgradient(self.anchor))
 
     def stated(self, u: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
-        convex, needed = self.parts.convex.elementwise(u)
+        # A cone that bounds a square loses digits unless the square is near 1, so a large u is given a larger unit.
+        unit = 2.0 ** np.floor(np.log2(max(1.0, np.abs(self.anchor).mean())))
+        convex, needed = self.parts.convex.compose(unit, 0.0).elementwise(u / unit)
         return convex - cp.multiply(self.slopes, u - self.anchor) - self.parts.subtracted(self.anchor), needed
 
     def argument(self) -> Array:

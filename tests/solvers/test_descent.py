@@ -186,3 +186,17 @@ def test_a_budget_is_met_although_its_first_convex_bound_cannot_be(text, refusal
     assert mean_loss(np.r_[model.coef_[0], model.intercept_]) <= B * (1 + 1e-6)
     with pytest.raises(ValueError, match=refusal):
         model.set_params(B=0.9 * least.fun).fit(X, y)
+
+
+def test_a_budget_on_large_targets():
+    loss, noise = formula("u*atan(u)"), 30 * np.random.default_rng(0).standard_t(2, len(y))
+    targets, B = 90 * X[:, 0] + noise, loss(noise).mean()
+
+    @ps.regressor
+    def Within(H, X, y):
+        f = H.function("f")
+        return cp.Problem(cp.Minimize(cp.sum_squares(f.w) / 2), [cp.mean(loss(y - f(X))) <= B]), f
+
+    within = {"type": "ineq", "fun": lambda v: B - loss(targets - X @ v[:2] - v[2]).mean()}
+    best = optimize.minimize(lambda v: v[:2] @ v[:2] / 2, [90, 0, 0], constraints=within, tol=1e-10)
+    assert Within(kernel="linear").fit(X, targets).certificate_.primal == pytest.approx(best.fun, rel=1e-4)
