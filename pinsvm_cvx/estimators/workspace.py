@@ -113,31 +113,40 @@ class Workspace:
         )
 
     def fit(self, setting: Setting) -> Fits:
-        pairs, shared = self.pairs, self.shared
-        if len(pairs) == 1:  # with more, the factors of them all would be held at once
-            setting = (
-                replace(setting, options=replace(setting.options, keeps_factors=True)) if self.is_warm else setting
-            )
-            return Fits(1, {0: self._fit(setting, pairs[0], shared)})
+        if len(self.pairs) > 1:
+            return self._fit_pairs(setting)
+        if self.is_warm:  # among many pairs, the factors of them all would be held at once
+            setting = replace(setting, options=replace(setting.options, keeps_factors=True))
+        return Fits(1, {0: self._fit(setting, self.pairs[0], self.shared)})
+
+    def _fit_pairs(self, setting: Setting) -> Fits:
+        """In stacks as far as they go, and the rest one by one, the largest first."""
+        pairs, shared, fits = self.pairs, self.shared, Fits(len(self.pairs), {})
         if not shared and len(pairs) >= _PAIRS_WORTH_SHARING:
             shared = SharedReadings(is_weighted=bool((self.rows.weight != 1).any()))
         threaded = setting.options.may_be_native and not callable(self.kernel.name)
-        fits, sizes = Fits(len(pairs), {}), np.bincount(self.rows.y)
-        sizes = np.add(*(sizes[classes] for classes in np.triu_indices(len(sizes), 1)))
-        is_left, largest = np.ones(len(pairs), bool), int(sizes.argmax())  # a reading holds for fewer rows
+        class_sizes = np.bincount(self.rows.y)
+        sizes = np.add(*(class_sizes[classes] for classes in np.triu_indices(len(class_sizes), 1)))
         resumes = self.is_warm and not self.shared  # as warm_start asks
         if shared and may_stack(setting, self.kernel) and not resumes:
-            if not shared.get(setting, sample := self.sample(pairs[largest])):
-                fits.alone[largest], is_left[largest] = self._fit(setting, pairs[largest], shared), False
-            if rowwise := shared.get(setting, sample):
-                holds = partial(shared.holds, rowwise, setting, sample)
-                fits.stacks = fit_in_stacks(setting, rowwise, holds, self.rows, self.space(), self.members, threaded)
-            for stack in fits.stacks:
-                is_left[stack.numbers[settled(stack.solved)]] = False
+            self._stack_pairs(setting, shared, int(sizes.argmax()), fits, threaded)
+        is_left = np.ones(len(pairs), bool)
+        is_left[list(fits.alone)] = False
+        for stack in fits.stacks:
+            is_left[stack.numbers[settled(stack.solved)]] = False
         left = sorted(np.flatnonzero(is_left).tolist(), key=lambda number: -sizes[number])
         learned = each(lambda number: self._fit(setting, pairs[number], shared), left, threaded)
         fits.alone |= dict(zip(left, learned, strict=True))
         return fits
+
+    def _stack_pairs(self, setting: Setting, shared: SharedReadings, largest: int, fits: Fits, threaded: bool) -> None:
+        """Add the stacks to `fits`. The `largest` pair is fitted first, since its reading holds for fewer rows."""
+        sample = self.sample(self.pairs[largest])
+        if not shared.get(setting, sample):
+            fits.alone[largest] = self._fit(setting, self.pairs[largest], shared)
+        if rowwise := shared.get(setting, sample):
+            holds = partial(shared.holds, rowwise, setting, sample)
+            fits.stacks = fit_in_stacks(setting, rowwise, holds, self.rows, self.space(), self.members, threaded)
 
     def _fit(self, setting: Setting, pair: Pair, shared: SharedReadings | None) -> Learned:
         sample = self.sample(pair)
