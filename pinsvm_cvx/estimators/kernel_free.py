@@ -11,7 +11,8 @@ from typing import NoReturn
 
 import numpy as np
 
-from pinsvm_cvx.estimators.fitting import Stated, carried_back
+from pinsvm_cvx.estimators.carrying import carried_back
+from pinsvm_cvx.estimators.fitting import Stated
 from pinsvm_cvx.estimators.setting import Setting
 from pinsvm_cvx.kernels import Kernel, KernelSpace
 from pinsvm_cvx.kernels.choice import KernelChoice

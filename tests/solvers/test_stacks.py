@@ -14,7 +14,7 @@ import pinsvm_cvx as ps
 from benchmarks import independent, random_problems
 from pinsvm_cvx.certificates import short
 from pinsvm_cvx.certificates.certificate import CONDITIONS
-from pinsvm_cvx.estimators import fitting, pairs
+from pinsvm_cvx.estimators import carrying, pairs
 from pinsvm_cvx.estimators.tuning.paths import Search
 from pinsvm_cvx.estimators.tuning.stacking import StackingSearch
 from pinsvm_cvx.kernels.spaces import GramSpace
@@ -110,15 +110,15 @@ def test_what_a_stack_leaves_unsolved_is_fitted_alone(monkeypatch, left):
 
 @pytest.mark.parametrize(("model", "name"), [(ps.HingeSVM(), "C"), (ps.NuSVM(), "nu"), (ps.NPSVM(), "C1")])
 def test_a_misread_declaration_certifies_no_fold(model, name, monkeypatch):
-    evaluated = fitting.evaluated
-    monkeypatch.setattr(fitting, "evaluated", lambda *arguments: evaluated(*arguments)._replace(objective=-1.0))
+    evaluated = carrying.evaluated
+    monkeypatch.setattr(carrying, "evaluated", lambda *arguments: evaluated(*arguments)._replace(objective=-1.0))
     with pytest.warns(NotCertifiedWarning, match="12 of 12 fits"):
         ps.MarginClassifierCV(model, {name: [0.2, 0.4, 0.6], "gamma": [0.1, 2]}, cv=2, refit=False).fit(*blobs())
 
 
 def test_a_reading_that_no_stack_takes_is_still_checked(monkeypatch):
-    evaluated = fitting.evaluated
-    monkeypatch.setattr(fitting, "evaluated", lambda *arguments: evaluated(*arguments)._replace(objective=-1.0))
+    evaluated = carrying.evaluated
+    monkeypatch.setattr(carrying, "evaluated", lambda *arguments: evaluated(*arguments)._replace(objective=-1.0))
     with pytest.warns(NotCertifiedWarning, match="declared objective"):
         ps.MarginClassifierCV(ps.MarginClassifier(ps.losses.ramp()), GRID, cv=2, refit=False).fit(*blobs())
 
