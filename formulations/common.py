@@ -1,5 +1,7 @@
 """What several declarations share. A user's own declaration could do all of this too."""
 
+import warnings
+from math import inf
 from numbers import Integral
 
 import cvxpy as cp
@@ -16,6 +18,17 @@ def checked_loss(loss):
     if not isinstance(loss, Loss):
         raise BadNumber(f"loss must be a Loss, such as losses.pinball(tau=0.5) or Loss.from_cvxpy(...), not {loss!r}.")
     return loss
+
+
+def check_direction(loss):
+    """Papers also write losses in the margin y·f, and such a formula would train a classifier to be wrong."""
+    on_the_margin, as_far_on_the_wrong_side = loss([0.0, 2.0])
+    if as_far_on_the_wrong_side < on_the_margin < inf:
+        warnings.warn(
+            "This loss costs less for a misclassified row (u = 2) than for one on the margin (u = 0). A loss is a "
+            "function of u = 1 − y·f, and not of y·f: the hinge is max(0, u). Put 1 − u in the place of y·f.",
+            stacklevel=2,
+        )
 
 
 def whole_number(name, value):

@@ -5,7 +5,7 @@ from math import inf
 import cvxpy as cp
 
 from pinsvm_cvx.estimators.models import classifier
-from pinsvm_cvx.formulations.common import checked_loss
+from pinsvm_cvx.formulations.common import check_direction, checked_loss
 from pinsvm_cvx.runtime.arguments import number
 
 
@@ -33,6 +33,7 @@ def MarginClassifier(H, X, y, loss, C=1.0, R=None, *, sample_weight):
     """
     loss, C = checked_loss(loss), number("C", C, above=0, finite=False)
     R = inf if R is None else number("R", R, above=0, finite=False)
+    check_direction(loss)
     f = H.function("f")
     cost = cp.sum_squares(f.w) / 2 + C * sample_weight @ loss(1 - cp.multiply(y, f(X)))
     spread = [(f(X) <= R).set_label("mu"), (f(X) >= -R).set_label("nu")] if R < inf else []

@@ -43,7 +43,7 @@ class Certificate(Report):
     tol : float
         `ok` needs those five measures to be at most this, and no discrepancies.
     is_bound
-        Whether both points could be made exactly feasible. If not, the gap holds up to the residuals.
+        Whether both points could be made exactly feasible. If not, the gap is a bound only to within the residuals.
     is_local
         Whether the loss is not convex. The measures then say that the model is a stationary point.
     norm_w, distance : float
@@ -126,7 +126,7 @@ class Certificate(Report):
     def notes(self) -> list[str]:
         notes = [*(sentence for _, sentence in self.discrepancies), *self.remarks]
         if not self.is_bound:
-            notes.append("The gap holds up to the residuals, since the two points could not be made exactly feasible.")
+            notes.append("The gap is a bound only to within the residuals, as the points are not exactly feasible.")
         if polish := self.polish:
             notes.append(
                 f"The solver's answer, at a relative gap of {polish.gap_before:.1e}, was polished by "

@@ -143,3 +143,15 @@ def test_the_concave_convex_procedure_descends_through_certified_steps(route, lo
     assert_allclose([certificate.objectives[-1], certificate.primal], objective(v))
     nearby = v + 1e-3 * np.random.default_rng(0).standard_normal((200, 3))
     assert min(map(objective, nearby)) >= objective(v) * (1 - 1e-6)
+
+
+@pytest.mark.parametrize("text", ["log(1 + exp(-u))", "max(0, 1 - u)"])
+def test_a_loss_that_is_written_in_the_margin_is_pointed_out(text):
+    with pytest.warns(UserWarning, match="function of u = 1 − y·f"):
+        ps.MarginClassifier(ps.Loss.from_formula(text)).fit(*blobs())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("loss", ["hinge", "pinball", "least_squares", "logistic", "ramp", "wave"])
+def test_a_published_loss_is_not_taken_for_one_in_the_margin(loss):
+    assert ps.MarginClassifier(getattr(ps.losses, loss)()).fit(*blobs()).certificate_.ok
