@@ -154,12 +154,12 @@ def test_a_loss_without_a_lower_bound_is_remarked_on():
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 @pytest.mark.parametrize("text", ["-u^2", "pos(u) - 0.2*u^2"])
-def test_a_descent_that_runs_away_is_refused_without_warnings(text, kernel, recwarn):
+def test_a_descent_that_runs_away_is_refused_before_it_overflows(text, kernel, recwarn):
     gram = X @ X.T if kernel == "linear" else rbf_kernel(X, gamma=0.5)
     assert 0.2 * np.linalg.eigvalsh(gram)[-1] > 0.5  # along that eigenvector the loss outweighs ½‖w‖²
     with pytest.raises(ValueError, match="is unbounded"):
         ps.MarginClassifier(formula(text), kernel=kernel, gamma=0.5, fit_intercept=False).fit(X, y)
-    assert not recwarn
+    assert not [caught for caught in recwarn if caught.category is RuntimeWarning]
 
 
 @ps.classifier

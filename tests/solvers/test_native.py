@@ -23,6 +23,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import pinsvm_cvx as ps
 from benchmarks import data, independent, measuring, random_problems
 from pinsvm_cvx.kernels import Kernel, kernel_space
+from pinsvm_cvx.kernels.tiles import TiledSpace
 from pinsvm_cvx.runtime import machine
 from pinsvm_cvx.solvers.native.active_set import BoxSolver
 from pinsvm_cvx.solvers.native.newton_rounds import NewtonRounds
@@ -176,3 +177,10 @@ def test_the_late_steps_of_a_descent_share_a_factorisation(monkeypatch):
     monkeypatch.setattr(NewtonRounds, "_step", lambda *arguments: steps.append(1) or step(*arguments))
     model = ps.MarginClassifier(ps.losses.rescaled_pinball(), C=10.0).fit(*blobs(400, d=5, shift=0.4))
     assert model.certificate_.ok and 0 < 2 * len(made) <= len(steps)
+
+
+def test_extending_a_block_evaluates_the_kernel_on_its_own_rows_only(monkeypatch):
+    widths, rows = [], TiledSpace.rows
+    monkeypatch.setattr(TiledSpace, "rows", lambda space, *arguments: widths.append(space.m) or rows(space, *arguments))
+    ps.MarginClassifier(ps.losses.rescaled_pinball(), C=10.0).fit(*blobs(1100, d=5, shift=0.4))
+    assert 0 < max(widths) < 1100

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 _MOST_STACKED_ROWS = 3200  # of the whole X. Beyond these, its kernel matrix costs more than the stacks save.
 _MOST_LINEAR_ROWS = 1500  # beyond these, a linear model is solved faster in its features
+_ROWS_PER_PROBLEM = 600  # a kernel matrix of m rows repays itself only if m/600 problems or more share it
 _MOST_STACKED_ENTRIES = 500_000  # rows times problems that are solved at a time, which bounds their memory
 _MOST_KEPT_ENTRIES = 4_000_000  # the same for the readings that are kept for the next kernel
 # The linear kernel, without its features. A model that needs the coordinates of w refuses it, and is fitted alone.
@@ -72,6 +73,8 @@ class StackingSearch(Search):
         step = max(1, _MOST_STACKED_ENTRIES // (len(path) * m))
         try:
             for folds in self._by_kernel(models[0], splits):
+                if _ROWS_PER_PROBLEM * len(folds) * len(path) < m:
+                    continue
                 for first in range(0, len(folds), step):
                     self._fit_batch(Batch(path, models, folds[first : first + step], splits), threaded)
         except (CancelledError, Misread):

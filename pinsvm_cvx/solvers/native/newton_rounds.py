@@ -139,10 +139,10 @@ class NewtonRounds:
         is_at_a_bound = (s == s_low) | (s == s_high)
         order = np.argsort(is_at_a_bound, kind="stable")
         W, beta = W[order], beta[order]
-        border = problem.space.rows(W)[:, block.rows].T if len(block.rows) else np.empty((0, len(W)))
         A = np.ones((len(W), len(problem.c))) if problem.D is None else dense(problem.D[W])
         ridge = np.maximum((beta + block.delta) / problem.C[W], block.least)
-        block.rows, block.beta = np.r_[block.rows, W], np.r_[block.beta, beta]
+        n, block.rows, block.beta = len(block.rows), np.r_[block.rows, W], np.r_[block.beta, beta]
+        border = problem.space.subset(block.rows).rows(n + np.arange(len(W)))[:, :n].T if n else np.empty((0, len(W)))
         with blas_threads.released(len(block.rows) ** 2 * len(W) / 6):
             block.solver.extend(border, lambda: problem.space.block(W), ridge, A, int(is_at_a_bound.sum()))
 
