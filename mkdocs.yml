@@ -1,4 +1,5 @@
 site_name: pinsvm_cvx
+use_directory_urls: false  # so that the links work when the site is opened from disk
 theme:
   name: material
   font: false

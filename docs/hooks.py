@@ -61,6 +61,7 @@ def on_page_content(content, **_):
     def mathml(match):
         source = re.sub(r"\\Big[lr](?=\\\|)", "", html.unescape(match[2]))  # the converter cannot enlarge a norm's bars
         formula = convert(source, display="block" if match[1] == "div" else "inline")
+        formula = re.sub(r"<mo[^>]*>(&#x02016;|‖)</mo>", r"<mi>\1</mi>", formula)  # browsers stretch an operator's bars
         if "\\" in "".join(fromstring(formula).itertext()):
             raise ValueError(f"this formula has a command that cannot be rendered: {match[2]}")
         return formula
