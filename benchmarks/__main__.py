@@ -25,7 +25,7 @@ BENCHMARKS = {task.__name__: task for task in (*TASKS, *searches.TASKS, *any_los
 def cell(value):
     if isinstance(value, str):
         return value
-    return f"{value:,.0f}" if value >= 99.5 else f"{value:#.3g}" if value >= 10 else f"{value:#.2g}"
+    return f"{value:,.0f}" if value >= 99.5 else f"{value:#.3g}" if value >= 10 else f"{value:#.2g}".rstrip(".")
 
 
 def markdown(rows):
