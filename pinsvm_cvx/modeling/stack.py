@@ -95,7 +95,7 @@ class ScatteredLosses(Losses):
 
 
 def kind_of(form: Form) -> tuple[Any, ...]:
-    """What the problems of one stack have in common. A loss that is not piecewise quadratic is one of these things."""
+    """Forms of equal kind may share a stack. Their losses may differ only if all are piecewise quadratic."""
     curved_loss = None if form.L.is_piecewise_quadratic else form.L.single
     return len(form.c), form.D is None, form.has_linear_term, bool(form.c.any()), curved_loss
 

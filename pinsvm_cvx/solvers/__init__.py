@@ -30,7 +30,7 @@ def solve(problem: Problem, options: Options, start: Fit | None = None, by_hand:
         return descent.solve(problem, options, _convex)
     fit = _convex(problem, options, start, by_hand)
     if start and fit.solver == "native" and isinstance(problem, Form) and not is_determined(problem, fit.certificate.s):
-        return _convex(problem, options, None, by_hand)  # nor must the choice among equal optima
+        return _convex(problem, options, None, by_hand)  # so that the start does not choose among equal optima
     return fit
 
 

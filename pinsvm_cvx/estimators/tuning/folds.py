@@ -46,7 +46,7 @@ class Entry:
         As in `KernelFree`.
     is_checked
         Whether the declaration has been evaluated at an answer of this reading.
-    is_lent
+    is_shared
         Whether other folds share this reading.
     """
 
@@ -57,7 +57,7 @@ class Entry:
     rows: list[Linear]
     intercept: tuple[Array, float] | None
     is_checked: bool
-    is_lent: bool = False
+    is_shared: bool = False
 
     def learned(self, fits: list[Fit], setting: Setting, sample: Sample, radius: float, ridge: float) -> Learned:
         """The fitted model. That of a declaration is valid only until the next call, which overwrites its variables."""
@@ -101,5 +101,5 @@ def _entry(place: int, fold: int, setting: Setting, sample: Sample, shared: Shar
         form.check_bounded()
     if isinstance(entry.source, KernelFree):  # only now, since nothing would check the reading of a refused entry
         entry.source.share(shared)
-        entry.is_lent = shared.get(setting, sample) is not None
+        entry.is_shared = shared.get(setting, sample) is not None
     return entry

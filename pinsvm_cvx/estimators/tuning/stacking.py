@@ -33,6 +33,7 @@ _MOST_LINEAR_ROWS = 1500  # beyond these, a linear model is solved faster in its
 _ROWS_PER_PROBLEM = 600  # a kernel matrix of m rows repays itself only if m/600 problems or more share it
 _MOST_STACKED_ENTRIES = 500_000  # rows times problems that are solved at a time, which bounds their memory
 _MOST_KEPT_ENTRIES = 4_000_000  # the same for the readings that are kept for the next kernel
+_KERNEL_PARAMETERS = ("kernel", "gamma", "degree", "coef0")
 # The linear kernel, without its features. A model that needs the coordinates of w refuses it, and is fitted alone.
 _LINEAR = {"kernel": "poly", "gamma": 1.0, "degree": 1, "coef0": 0.0}
 
@@ -104,7 +105,7 @@ class StackingSearch(Search):
         fixed = self.settings[path[0]].items()
         key = (
             tuple(setting.key for setting in settings),
-            tuple((name, repr(value)) for name, value in fixed if name.split("__")[0] not in _LINEAR),
+            tuple((name, repr(value)) for name, value in fixed if name.split("__")[0] not in _KERNEL_PARAMETERS),
             batch.models[0].kernel == "precomputed",
             tuple(fold.number for fold in folds),
         )
@@ -141,7 +142,7 @@ class StackingSearch(Search):
     def _check_new_readings(self, batch: Batch, layout: Layout, solved: StackFit, is_settled: Array) -> None:
         """Evaluate a declaration at its reading's first answer that is used, since a score by values does not."""
         for k, (entry, _, form, _) in enumerate(layout.problems):
-            if entry.is_checked or not (layout.is_the_rule[k] and (is_settled[k] or entry.is_lent)):
+            if entry.is_checked or not (layout.is_the_rule[k] and (is_settled[k] or entry.is_shared)):
                 continue
             assert isinstance(entry.source, KernelFree)
             with self._lock, stating:

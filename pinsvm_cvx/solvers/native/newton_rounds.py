@@ -28,11 +28,13 @@ _FIRST_PART = 2400  # rows of a block, where not all fit. Many small steps gain 
 _PART_GROWTH = 1.5  # where such parts make no progress
 _WORST_SHARE = 0.25  # of a part goes to the worst rows, wherever they lie
 _FIRST_DAMPING, _LEAST_DAMPING = 0.15, 1e-6  # δ, in units of violation over multiplier
-_EASING, _BRAKING = 0.3, 10  # the factors on the damping after a step, and after a failed one
+_AFTER_SUCCESS, _AFTER_FAILURE = 0.3, 10  # the factors on the damping after a step
 _PENALTY = 10.0  # on the scalars: times SMO's, over the damping. Only a step that the block cannot balance needs it.
 _KEPT_GAIN = 10  # a block is kept while each step lowers the gap this many times. A new one has a smaller δ.
-_MOST_ADDED = 0.25  # of a block's rows at a time; and
-_MOST_WATCHED, _FEW_WATCHED = 0.5, 200  # of them held at bounds. With more, a new block is cheaper.
+# A new block is cheaper than adding more than this share of its rows, or than watching more than this share (but at
+# least so many) of them for their bounds.
+_MOST_ADDED = 0.25
+_MOST_WATCHED, _FEW_WATCHED = 0.5, 200
 
 
 def newton_work(n: int, m: int) -> float:
@@ -79,7 +81,9 @@ class NewtonRounds:
             return 0.0
         self.block = self._block_of(W)
         gain = self._step(self.block)
-        self.damping = _BRAKING * self.damping if gain is None else max(_EASING * self.damping, _LEAST_DAMPING)
+        self.damping = (
+            _AFTER_FAILURE * self.damping if gain is None else max(_AFTER_SUCCESS * self.damping, _LEAST_DAMPING)
+        )
         return gain or 0.0
 
     def _chosen(self, q: int) -> Array:
@@ -119,7 +123,7 @@ class NewtonRounds:
         return block
 
     def _extends(self, block: Block, with_violators: bool) -> bool:
-        """Add the rows that the block lacks, unless a new block would be better; and say which."""
+        """Add the rows that the block lacks. False, with nothing added, says that a new block would be better."""
         it, n = self.iterate, len(block.rows)
         is_wanted = it.violation(slice(None)) > 0 if with_violators else np.zeros(len(it.s), bool)
         is_wanted[it.free], is_wanted[block.rows] = True, False

@@ -26,10 +26,8 @@ from pinsvm_cvx.solvers.result import Fit
 
 # Violators on each side of a working set. With fewer, a round's fixed cost would outweigh its steps.
 _FEWEST_VIOLATORS, _VIOLATORS_PER_FREE_ROW, _VIOLATORS_PER_ROW = 192, 1 / 4, 1 / 32
-_SPARE_ROWS, _SPARE_PER_FREE_ROW = (
-    16,
-    1 / 20,
-)  # that Newton's block takes beyond the violators, since they may become so
+# Rows that Newton's block takes beyond the violators, since its step may make violators of them.
+_SPARE_ROWS, _SPARE_PER_FREE_ROW = 16, 1 / 20
 
 _PROGRESS = 3  # a fall of the gap by this factor counts as progress
 _SWITCH_SHARE = 0.2  # Newton's steps begin when SMO has spent this share of one without progress
@@ -38,8 +36,10 @@ _MOST_SWEEPS = 8  # of parts over the free rows without progress, after which th
 _LEAST_GAIN = 1e-3  # of the gap. A Newton round that gains less is idle.
 _MOST_IDLE_ROUNDS, _IDLE_SWEEP = 12, 0.1  # an idle sweep of parts counts for so much of a round
 
-_NEAR = 1e-2  # a gap below this is certified as soon as single precision may be hiding a fifth of it
-_DRIFT_MARGIN, _LEAST_DRIFT = 5, 3  # that fifth; and the multiple of tol below which a drift is not worth clearing
+# Single precision leaves an error in g, its drift. Below this gap, a certificate is computed to remove it once it may
+# account for a fifth of the gap, and for three times tol.
+_NEAR = 1e-2
+_DRIFT_MARGIN, _LEAST_DRIFT = 5, 3
 _SMO_REFUSALS, _MOST_REFUSALS = 2, 7  # certificates that fail where the running estimate said they would hold
 _FAR = 1e9  # stands for the gap at λ = 0, which is not worth computing
 
@@ -56,7 +56,7 @@ class Kept(NamedTuple):
 
 
 @dataclass
-class _Stretch:
+class _SinceProgress:
     """The gap at the last progress, and what has come since."""
 
     gap: float
@@ -87,7 +87,7 @@ def solve(run: Run, s: Array, start: Fit | None, with_newton: bool) -> None:
 
 
 def _has_hardly_moved(before: Form, now: Form, s: Array) -> bool:
-    """Whether two problems differ only by a small change in t."""
+    """Whether two problems have the same Φ, D and C, which a block depends on, and a slightly different t."""
     is_same = before.space is now.space and before.D is now.D and np.array_equal(before.C, now.C)
     return is_same and 0 < np.max(np.abs(now.t - before.t) / now.C) <= np.abs(s).mean()
 
@@ -96,7 +96,7 @@ def _rounds(
     iterate: DualIterate, smo: SmoRounds, newton: NewtonRounds, with_newton: bool, prefers_newton: bool
 ) -> None:
     run, m = iterate.run, len(iterate.s)
-    goal, refusals, since = AIM * run.tol, 0, _Stretch(inf)
+    goal, refusals, since = AIM * run.tol, 0, _SinceProgress(inf)
     while not run.is_over and since.idle < _MOST_IDLE_ROUNDS:
         iterate.survey()
         is_untouched = not (run.n_iter or with_newton or run.problem.lam(iterate.s).any())
@@ -111,7 +111,7 @@ def _rounds(
             iterate.survey()
             with_newton |= refusals > _SMO_REFUSALS
         if gap < since.gap / _PROGRESS:
-            since = _Stretch(gap)
+            since = _SinceProgress(gap)
         n_free, misplaced = len(iterate.free), iterate.misplaced
         q = int(max(_FEWEST_VIOLATORS, _VIOLATORS_PER_FREE_ROW * n_free, _VIOLATORS_PER_ROW * m))
         n = min(n_free + min(misplaced, q), newton.most_rows)
