@@ -1,7 +1,7 @@
 """What the failures of a sweep have in common, and the smallest instance that shows one."""
 
 from collections.abc import Callable
-from math import isclose, isfinite
+from math import e, isclose, isfinite
 from numbers import Real
 
 import numpy as np
@@ -56,7 +56,7 @@ def offset_formula(cases: list[Case]) -> str | None:
         if all(isinstance(x, Real) and float(x) > 0 for x in values) and len(set(values)) > 1
     }
     # log|offset| is linear in the logarithms, with the powers as its coefficients. The column of e gives the constant.
-    logs = np.log(np.array([*varied.values(), [np.e] * len(cases)], dtype=float).T)
+    logs = np.log(np.array([*varied.values(), [e] * len(cases)], dtype=float).T)
     offsets = np.array([case.offset for case in cases])
     powers = np.round(np.linalg.lstsq(logs, np.log(np.abs(offsets)))[0][:-1]).astype(int)
     factors = offsets / np.exp(logs[:, :-1] @ powers)
